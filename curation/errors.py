@@ -1,0 +1,24 @@
+"""The failures that users see as a message. Each names the cause and the mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CurationError(Exception):
+    """A run failed (exit status 1)."""
+
+    exit_status = 1
+
+
+class InputError(CurationError):
+    """Wrong input or settings (exit status 2). Trying again cannot help."""
+
+    exit_status = 2
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest right name, or else all of them."""
+    names = sorted(known)
+    if nearest := get_close_matches(wrong.lower(), names, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none."

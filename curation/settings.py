@@ -1,0 +1,175 @@
+"""The one settings model behind the CLI, the catalog, the Prefect form and run.json."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from platformdirs import user_cache_path
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from curation.errors import suggest
+
+GROUPS = ("asian", "black", "indian", "white")
+ETHNICITIES = (*GROUPS, "other")
+GENDERS = ("female", "male")
+
+Align = Literal["auto", "always", "never"]
+Colours = Literal["auto", "natural", "swapped"]
+Ethnicity = Literal["asian", "black", "indian", "white", "other"]
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class Strict(BaseModel):
+    """Refuses unknown keys, and takes each field's help from its docstring."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+    )
+
+
+class EmbedSettings(Strict):
+    """How images become embeddings."""
+
+    model: str = "adaface-ir101"
+    """The embedder: adaface-ir101, casia-ir50, auraface, or the path of a checkpoint or ONNX."""
+    channel_order: Literal["auto", "rgb", "bgr"] = "auto"
+    """The channel order that the model expects. auto recognises it from the file."""
+    scaling: Literal["auto", "signed", "unit", "raw"] = "auto"
+    """The pixel range that the model expects: signed is -1 to 1, unit 0 to 1, raw 0 to 255."""
+    detector: str = "yunet"
+    """The face detector: yunet, or the path of a YuNet ONNX file."""
+    align: Align = "auto"
+    """auto aligns images that are off the ArcFace template. never takes them as aligned."""
+    colours: Colours = "auto"
+    """swapped mends images stored with red and blue exchanged. natural skips the check."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where models and searches run. cuda fails unless CUDA is really active."""
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
+    """auto takes the fastest arithmetic that passes an error check on the run's own images."""
+    cache: Path | None = None
+    """The folder of the embedding store. Default: face-curation in the user's cache folder."""
+    workers: int | None = Field(None, ge=1, le=1024)
+    """How many cores decode images. Default: all."""
+    scheduler: str | None = None
+    """The address of a dask.distributed scheduler that does the embedding and the copy check."""
+
+    @property
+    def cache_folder(self) -> Path:
+        return (self.cache or user_cache_path("face-curation")).expanduser().absolute()
+
+
+class Settings(EmbedSettings):
+    """How a pool is curated. Thresholds are cosine similarities, and "over" is strict."""
+
+    budget: int = Field(500_000, ge=1)
+    """The most images in the manifest."""
+    min_images: int = Field(3, ge=1)
+    """The fewest images that an identity needs."""
+    max_images: int | None = Field(None, ge=1)
+    """The most images taken from one identity. Equal to min-images, it fixes the number."""
+
+    quality: Literal["default", "strict", "off"] = "default"
+    """default drops only broken images. strict keeps frontal, evenly lit, uncovered faces."""
+    cleaner: Literal["dbscan", "hdbscan"] = "dbscan"
+    """How an identity's main cluster is found. hdbscan suits identities of uneven density."""
+    neighbour_threshold: float = Field(0.3, gt=0, lt=1)
+    """Two images of an identity are neighbours over this. Higher cleans harder."""
+    min_samples: int = Field(3, ge=1)
+    """The neighbours, itself included, that make an image the core of a cluster."""
+    stranger_cut: float | None = Field(None, ge=-1, lt=1)
+    """An image must be over this against the rest of its identity. Default: measured."""
+    max_stranger_similarity: float = Field(0.7, gt=0, le=1)
+    """Stop if strangers' median similarity is over this, the sign of a misfed model."""
+
+    identity_threshold: float = Field(0.5, gt=0, le=1)
+    """Identities whose centres are over this are one person. Lower keeps fewer."""
+    overlap_threshold: float = Field(0.5, gt=0, le=1)
+    """A centre or image over this against a reference centre is dropped."""
+    copy_threshold: float = Field(0.7, gt=0, le=1)
+    """An image over this against any one reference image is dropped."""
+    max_reference_failures: float = Field(0.05, ge=0, le=1)
+    """Stop if more than this share of a reference is unreadable or has no face."""
+
+    labeller: str = "deepface"
+    """The ethnicity model for identities without labels: deepface, none, or a probe's path."""
+    labels: Path | None = None
+    """A CSV or Parquet file of identities and ethnicities, which overrides all other labels."""
+    label_confidence: float = Field(0.0, ge=0, le=1)
+    """A model's label below this probability is left out."""
+    fold: dict[str, Ethnicity] = {}
+    """Changes to how finer labels fold into groups, such as `latino hispanic: other`."""
+
+    balance: Literal["none", "identities", "images"] = "none"
+    """What to even out over the groups."""
+    by_gender: bool = False
+    """Balance eight groups, such as asian_female, where the sources give gender."""
+    shares: dict[str, Share] = {}
+    """Each group's share under balance. They add up to 1. Default: equal shares."""
+    source_caps: dict[str, Share] = {}
+    """The largest share of the manifest's images that a named source may have."""
+    choose: Literal["coverage", "random"] = "coverage"
+    """Which identities stay when not all fit: evenly over k-means clusters, or any."""
+    repeat_central: int = Field(0, ge=0, le=100)
+    """Extra copies of each identity's most central image, inside the budget."""
+    holdout: int = Field(0, ge=0)
+    """Clean, separated identities to set aside for validation."""
+
+    show_reference: bool = False
+    """Show real people's faces and names in the report."""
+
+    @property
+    def group_shares(self) -> dict[str, float]:
+        """The groups to balance, with their shares. Empty when balance is off."""
+        if self.balance == "none":
+            return {}
+        groups = self._groups(GROUPS)
+        return dict(sorted(self.shares.items())) or dict.fromkeys(groups, 1 / len(groups))
+
+    def _groups(self, ethnicities: tuple[str, ...]) -> list[str]:
+        if self.by_gender:
+            return [f"{ethnicity}_{gender}" for ethnicity in ethnicities for gender in GENDERS]
+        return list(ethnicities)
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> Self:
+        floor = self.min_images + self.repeat_central
+        if self.budget < floor:
+            raise ValueError(
+                f"a budget of {self.budget} cannot hold one identity, which takes {floor} images. "
+                "Raise budget or lower min-images."
+            )
+        if self.max_images is not None and self.max_images < self.min_images:
+            raise ValueError(
+                f"max-images ({self.max_images}) is below min-images ({self.min_images})."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Self:
+        known = self._groups(ETHNICITIES)
+        for group in self.shares:
+            if group not in known:
+                raise ValueError(f"shares names an unknown group '{group}'. {suggest(group, known)}")
+        total = sum(self.shares.values())
+        if self.shares and not math.isclose(total, 1, abs_tol=0.011):
+            raise ValueError(f"shares add up to {total:g}. They must add up to 1.")
+        if (self.shares or self.by_gender) and self.balance == "none":
+            raise ValueError("shares and by-gender need balance set to identities or images.")
+        return self
+
+
+class Dataset(Strict):
+    """A source or a reference."""
+
+    name: str
+    """What the `source` columns call it."""
+    path: str
+    """A folder, a file, a glob over the parts of one set, or an fsspec URL."""
+    align: Align | None = None
+    """Overrides the run's `align` for this dataset."""
+    colours: Colours | None = None
+    """Overrides the run's `colours` for this dataset."""
