@@ -1,0 +1,102 @@
+"""Named models, downloaded once from the Hugging Face hub."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from curation.errors import InputError, suggest
+from curation.files import sha256
+from curation.progress import log
+
+SECONDS_TO_ANSWER = 10
+
+
+@dataclass(frozen=True)
+class Named:
+    repository: str
+    file: str
+    licence: str
+    revision: str = "main"
+    sha256: str | None = None
+    option: str = "--model"
+
+
+NAMED = {
+    "adaface-ir101": Named(
+        "minchul/cvlface_adaface_ir101_webface12m",
+        "model.safetensors",
+        "research only (the terms of WebFace12M)",
+        "54f602a0737bd1ee4a4e7e9fd089a485f397fefd",
+        "2ea535a43877bd3de8091903935c783ce335be66a9f8917fae9a7a18ae4bbf56",
+    ),
+    # No revision or hash of this file is published. run.json records the hash of the one used.
+    "casia-ir50": Named(
+        "minchul/cvlface_adaface_ir50_casia",
+        "model.safetensors",
+        "research only (the terms of CASIA-WebFace)",
+    ),
+    "auraface": Named(
+        "fal/AuraFace-v1",
+        "glintr100.onnx",
+        "Apache-2.0",
+        "af6d057c9b0ec4071d4c49c80e3539258798b609",
+        "a7933ea5330113b01c9b60351d8f4c33003f145d8470ac5f0e52ee2effe25c60",
+    ),
+    "yunet": Named(
+        "opencv/face_detection_yunet",
+        "face_detection_yunet_2023mar.onnx",
+        "MIT",
+        "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
+        "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+        option="--detector",
+    ),
+}
+
+
+def fetch(name_or_path: str, *, option: str) -> Path:
+    """The file of a named model or a path. One that the hub's cache holds needs no network.
+
+    Args:
+        name_or_path: A key of `NAMED`, or a local file.
+        option: The setting that gave it, such as `--model`, for messages.
+    """
+    option = f"--{option.lstrip('-')}"
+    names = [name for name, named in NAMED.items() if named.option == option]
+    if name_or_path in names:
+        return _download(name_or_path, NAMED[name_or_path])
+    path = Path(os.path.expanduser(name_or_path)).absolute()  # noqa: PTH111 (never raises)
+    if not path.exists():
+        hint = "" if path.suffix or os.sep in name_or_path else f" {suggest(name_or_path, names)}"
+        raise InputError(f"{option} {name_or_path} is neither a file nor a known name.{hint}")
+    if not path.is_file():
+        raise InputError(f"{option} {name_or_path} is a folder. Name the model's file in it.")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{option} {name_or_path} cannot be read. Check its permissions.")
+    return path
+
+
+def _download(name: str, named: Named) -> Path:
+    import huggingface_hub as hub
+
+    cached = hub.try_to_load_from_cache(named.repository, named.file, revision=named.revision)
+    if isinstance(cached, str):
+        path = Path(cached)
+    else:
+        url = hub.hf_hub_url(named.repository, named.file, revision=named.revision)
+        try:
+            # Asked first because the download itself retries a dead address for a long time.
+            hub.get_hf_file_metadata(url, timeout=SECONDS_TO_ANSWER)
+            log.info(f"Downloading {name} from {named.repository} (licence: {named.licence})")
+            path = Path(hub.hf_hub_download(named.repository, named.file, revision=named.revision))
+        except Exception as error:  # The hub's HTTP library differs between its versions.
+            cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+            raise InputError(
+                f"Cannot download the model '{name}' ({cause or type(error).__name__}). "
+                f"Get {url} another way and pass it as {named.option} PATH."
+            ) from error
+    if named.sha256 and sha256(path) != named.sha256:
+        raise InputError(
+            f"The model '{name}' does not have its pinned SHA-256. Delete {path.resolve()} to "
+            f"download it again, or pass a file as {named.option} PATH."
+        )
+    return path
