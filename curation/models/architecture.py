@@ -52,6 +52,16 @@ class Architecture:
         side = -(-FACE_SIZE // 2 ** len(self.blocks))
         return self.widths[-1] * side * side
 
+    @property
+    def multiplications(self) -> int:
+        """The cost of one image, in its 3x3 convolutions and its linear layer."""
+        side, total = FACE_SIZE, self.flat_size * self.width
+        for inputs, outputs, stride, _ in self.block_shapes():
+            total += 9 * inputs * outputs * side**2
+            side = -(-side // stride)
+            total += 9 * outputs * outputs * side**2
+        return total
+
     def block_shapes(self) -> list[BlockShape]:
         shapes, inputs = [], self.widths[0]
         for count, outputs in zip(self.blocks, self.widths, strict=True):

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from pydantic import TypeAdapter, ValidationError
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from curation.errors import InputError
 from curation.files import replacing
@@ -38,10 +38,17 @@ class _StandIn:
 
 def load_network(path: Path, channel_order: str = "auto", scaling: str = "auto") -> IResNet:
     """The network in a checkpoint of any known family, in float32 and in evaluation mode."""
-    return load_checkpoint(path, channel_order, scaling)[0]
+    return _load(path, channel_order, scaling)[0]
 
 
-def load_checkpoint(path: Path, channel_order: str, scaling: str) -> tuple[IResNet, str]:
+def inspect(path: Path, channel_order: str, scaling: str) -> dict[str, Any]:
+    """Load a checkpoint, and return the fields of `Model` that come from it."""
+    network, family = _load(path, channel_order, scaling)
+    fields = ("channel_order", "scaling", "width", "multiplications", "depth", "layout")
+    return {"family": family} | {name: getattr(network.architecture, name) for name in fields}
+
+
+def _load(path: Path, channel_order: str, scaling: str) -> tuple[IResNet, str]:
     """The network and the name of its family."""
     with naming(path):
         content, own = _read(path)
@@ -67,8 +74,9 @@ def load_checkpoint(path: Path, channel_order: str, scaling: str) -> tuple[IResN
 def save_network(network: IResNet, path: Path) -> None:
     """Write a .safetensors file that describes itself. Tensors keep their type."""
     tensors = {name: t.detach().cpu().contiguous() for name, t in network.state_dict().items()}
+    described = {METADATA_KEY: json.dumps(asdict(network.architecture))}
     with replacing(path, mode=0o644) as scratch:
-        save_file(tensors, scratch, {METADATA_KEY: json.dumps(asdict(network.architecture))})
+        scratch.write_bytes(save(tensors, described))
 
 
 def _read(path: Path) -> tuple[Any, Architecture | None]:
@@ -94,10 +102,12 @@ def _read(path: Path) -> tuple[Any, Architecture | None]:
 def _unpickle(path: Path) -> Any:
     allowed: list[Any] = [argparse.Namespace, *((_StandIn, name) for name in _LIGHTNING_CLASSES)]
     try:
-        with torch.serialization.safe_globals(allowed), warnings.catch_warnings(action="ignore"):
-            # An open file, because torch would otherwise judge the format by the name.
-            with path.open("rb") as file:
-                return torch.load(file, map_location="cpu", weights_only=True)
+        with (
+            torch.serialization.safe_globals(allowed),
+            warnings.catch_warnings(action="ignore"),
+            path.open("rb") as file,  # Given a path, torch judges the format by the name.
+        ):
+            return torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         if named := re.search(r"GLOBAL (\S+)", str(error)):
             raise InputError(

@@ -25,6 +25,11 @@ def file_format(path: Path) -> Format:
     raise InputError(f"{cause}. Check the path, or download it again.")
 
 
+def gist(error: BaseException) -> str:
+    """What a library's error says, short enough to stand inside one of our messages."""
+    return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+
+
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
     """Put the file's name before any complaint about it."""

@@ -1,0 +1,95 @@
+"""A small, picklable description of an embedder, made once its file is known to load."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from curation import files
+from curation.errors import InputError
+from curation.models import hub
+from curation.models.architecture import ChannelOrder, Scaling
+from curation.models.cache import model_folder, read_record, write_record
+from curation.models.formats import Format, file_format, naming
+from curation.settings import EmbedSettings
+
+RECOGNITION_VERSION = 1
+"""Raise this when a file would be recognised differently, so that it is opened afresh."""
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    path: Path
+    sha256: str
+    licence: str | None
+    format: Format
+    family: str
+    channel_order: ChannelOrder
+    scaling: Scaling
+    width: int
+    """The length of an embedding."""
+    multiplications: int
+    """The cost of one image."""
+    depth: int | None = None
+    layout: str | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        """Names what decides an embedding: the weights, the channel order and the scaling."""
+        return files.fingerprint(self.sha256, self.channel_order, self.scaling)
+
+    def describe(self) -> dict[str, Any]:
+        facts = self.model_dump(mode="json", exclude={"multiplications"})
+        return facts | {"fingerprint": self.fingerprint}
+
+    def file(self) -> Path:
+        """The weights on this machine, which may be a worker with a hub cache of its own."""
+        elsewhere = self.name in hub.NAMED and not self.path.exists()
+        path = hub.fetch(self.name if elsewhere else str(self.path), option="--model")
+        if files.sha256(path) != self.sha256:
+            raise InputError(
+                f"The model {path} is not the file that this run began with. "
+                "Give every machine the same file, and leave it unchanged during a run."
+            )
+        return path
+
+
+def open_model(settings: EmbedSettings) -> Model:
+    """Check that the embedder loads, and describe it. An unchanged file is loaded only once."""
+    path = hub.fetch(settings.model, option="--model")
+    stat = path.stat()
+    key = files.fingerprint(
+        RECOGNITION_VERSION,
+        (path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns),
+        (settings.model, settings.channel_order, settings.scaling),
+    )
+    record = model_folder(settings.cache_folder, "opened") / key
+    if (model := read_record(record, Model)) is None:
+        model = _inspect(path, settings)
+        write_record(record, model)
+    return model
+
+
+def _inspect(path: Path, settings: EmbedSettings) -> Model:
+    with naming(path):
+        kind = file_format(path)
+    if kind == "onnx":
+        from curation.models.onnx_file import inspect
+    else:
+        from curation.models.checkpoint import inspect
+    facts = inspect(path, settings.channel_order, settings.scaling)
+    digest = files.sha256(path)
+    # By hash as well, since a named model is often passed by its path.
+    named = hub.NAMED.get(settings.model) or next(
+        (named for named in hub.NAMED.values() if named.sha256 == digest), None
+    )
+    return Model(
+        name=settings.model if settings.model in hub.NAMED else path.name,
+        path=path,
+        sha256=digest,
+        licence=named.licence if named else None,
+        format=kind,
+        **facts,
+    )

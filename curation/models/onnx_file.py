@@ -1,0 +1,185 @@
+"""Read any ONNX embedder into one form: RGB bytes in, channels last, and one matrix out."""
+
+import math
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
+
+from curation.arrays import FACE_SIZE
+from curation.errors import InputError
+from curation.models import families
+from curation.models.architecture import SCALINGS, ChannelOrder, Scaling
+from curation.models.formats import gist, naming
+
+PIXELS = "curation/pixels"
+_CHANNELS_FIRST, _CHANNELS_LAST = (3, FACE_SIZE, FACE_SIZE), (FACE_SIZE, FACE_SIZE, 3)
+
+
+def inspect(path: Path, channel_order: str, scaling: str) -> dict[str, Any]:
+    """Load and run an ONNX file, and return the fields of `Model` that come from it."""
+    from curation.models.onnx_engine import trial
+
+    with naming(path):
+        proto = _read(path)
+        family = _recognise(proto.graph)
+        order, scale = families.settle_input(family, channel_order, scaling)
+        _take_pixels(proto.graph, order, scale)
+        try:
+            output = trial(proto, fixed_batch(proto) or 1)
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise InputError(f"ONNX Runtime cannot run it ({gist(error)}).") from error
+        if np.squeeze(output[0]).ndim != 1:
+            raise InputError(
+                f"it returns values of shape {list(output.shape[1:])} for an image, where an "
+                "embedder returns one vector. A face detector goes in --detector."
+            )
+    return {
+        "family": family.name,
+        "channel_order": order,
+        "scaling": scale,
+        "width": output[0].size,
+        "multiplications": _multiplications(proto),
+    }
+
+
+def load_graph(path: Path, channel_order: ChannelOrder, scaling: Scaling) -> ModelProto:
+    with naming(path):
+        proto = _read(path)
+        _take_pixels(proto.graph, channel_order, scaling)
+    return proto
+
+
+def fixed_batch(proto: ModelProto) -> int | None:
+    """How many images the graph insists on, if it does."""
+    return _shape(proto.graph.input[0])[0]
+
+
+def _shape(value: onnx.ValueInfoProto) -> list[int | None]:
+    return [d.dim_value if d.dim_value > 0 else None for d in value.type.tensor_type.shape.dim]
+
+
+def _read(path: Path) -> ModelProto:
+    try:
+        proto = onnx.load(path, format="protobuf")
+    except Exception as error:  # protobuf, the checker and the file system each have their own.
+        raise InputError(f"it is damaged or cut short ({gist(error)}). Get it again.") from error
+    graph = proto.graph
+    _mend_mxnet(graph)
+    proto.ir_version = max(proto.ir_version, 4)  # Before 4, weights had to be listed as inputs.
+    if len(graph.input) != 1:
+        raise InputError(f"it has {len(graph.input)} inputs, where an embedder takes one image.")
+    # AdaFace exports return each vector's length as well.
+    vectors = [output for output in graph.output if _shape(output)[1:] != [1]]
+    if not vectors:
+        raise InputError("it returns no vector, so it is not an embedder.")
+    # Declared shapes often say one row whatever the batch, which makes every call warn.
+    name, element = vectors[0].name, vectors[0].type.tensor_type.elem_type
+    del graph.output[:], graph.value_info[:]
+    graph.output.append(helper.make_tensor_value_info(name, element, None))
+    return proto
+
+
+def _mend_mxnet(graph: GraphProto) -> None:
+    """Undo the quirks of conversions from MXNet, which runtimes refuse."""
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    needed = {name for node in graph.node for name in node.input}
+    needed -= {*weights, *(name for node in graph.node for name in node.output)}
+    inputs = [value for value in graph.input if value.name in needed]
+    del graph.input[:]
+    graph.input.extend(inputs)
+    maps = set()
+    for node in graph.node:
+        if node.op_type == "BatchNormalization":
+            for attribute in node.attribute:
+                if attribute.name == "spatial":
+                    attribute.i = 1
+        if node.op_type == "Conv" or (
+            node.op_type == "BatchNormalization" and node.input[0] in maps
+        ):
+            maps.add(node.output[0])
+        if node.op_type == "PRelu" and node.input[0] in maps:
+            slope = weights.get(node.input[1])
+            if slope is not None and len(slope.dims) == 1:
+                slope.dims.extend((1, 1))
+
+
+def _recognise(graph: GraphProto) -> families.Family:
+    """InsightFace's convention, unless the graph shows another origin."""
+    data = {graph.input[0].name}
+    on_the_way = []
+    for node in graph.node:
+        if data.intersection(node.input):
+            data.update(node.output)
+            on_the_way.append(node.op_type)
+    before_weights = set(takewhile(lambda op: op not in ("Conv", "Gemm", "MatMul"), on_the_way))
+    takes_bytes = graph.input[0].type.tensor_type.elem_type == TensorProto.UINT8
+    if takes_bytes or (before_weights & {"Sub", "Add"} and before_weights & {"Mul", "Div"}):
+        return families.Family("onnx, scales its input", "rgb", "raw")
+    if before_weights & {"Sub", "Add", "Mul", "Div"}:
+        return families.Family("onnx", "rgb", None)
+    if backbone := families.find_backbone([tensor.name for tensor in graph.initializer]):
+        family = families.recognise(*backbone, wrapper=None)
+        if family.name in ("cvlface", "magface"):
+            return families.Family(f"onnx, {family.name}", family.channel_order, family.scaling)
+        if backbone[0] == "II":  # AdaFace or CVLface: an export's prefix is the exporter's whim.
+            return families.Family("onnx", None, "signed")
+    return families.Family("onnx", "rgb", "signed")
+
+
+def _take_pixels(graph: GraphProto, channel_order: ChannelOrder, scaling: Scaling) -> None:
+    """Put the preprocessing inside the graph, so that every device is sent bytes."""
+    name, element = graph.input[0].name, graph.input[0].type.tensor_type.elem_type
+    batch, *image = _shape(graph.input[0]) or [None] * 4
+
+    def fits(layout: tuple[int, ...]) -> bool:
+        return len(image) == 3 and all(a in (None, b) for a, b in zip(image, layout, strict=True))
+
+    if not fits(_CHANNELS_FIRST) and not fits(_CHANNELS_LAST):
+        raise InputError(
+            f"it takes input of shape {image}, where an embedder takes {list(_CHANNELS_FIRST)}. "
+            "Pass a model for aligned 112x112 faces."
+        )
+    offset, divisor = SCALINGS[scaling]
+    steps: list[tuple[str, Any, dict[str, Any]]] = [
+        ("Cast", None, {"to": TensorProto.FLOAT}),
+        ("Sub", np.float32(offset), {}),
+        ("Div", np.float32(divisor), {}),
+    ]
+    if channel_order == "bgr":
+        steps.append(("Gather", np.int64([2, 1, 0]), {"axis": 3}))
+    if fits(_CHANNELS_FIRST):
+        steps.append(("Transpose", None, {"perm": [0, 3, 1, 2]}))
+    steps.append(("Cast", None, {"to": element}))
+    values = [PIXELS, *(f"{PIXELS}/{i}" for i in range(1, len(steps))), name]
+    for i, (op, operand, attributes) in enumerate(steps):
+        inputs = [values[i]]
+        if operand is not None:
+            inputs.append(f"{PIXELS}/{op}")
+            graph.initializer.append(numpy_helper.from_array(np.asarray(operand), inputs[1]))
+        node = helper.make_node(op, inputs, [values[i + 1]], f"{PIXELS}/step{i}", **attributes)
+        graph.node.insert(i, node)
+    shape = [batch or "batch", *_CHANNELS_LAST]
+    graph.input[0].CopyFrom(helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, shape))
+
+
+def _multiplications(proto: ModelProto) -> int:
+    """The cost of one image. Empties the large weights, since only their shapes matter."""
+    graph = proto.graph
+    for tensor in graph.initializer:
+        if math.prod(tensor.dims) > 1024:
+            tensor.ClearField("raw_data")
+            tensor.ClearField("float_data")
+    shapes: dict[str, Any] = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    inferred = onnx.shape_inference.infer_shapes(proto).graph
+    shapes |= {value.name: _shape(value) for value in (*inferred.value_info, *inferred.output)}
+    total = 0
+    for node in graph.node:
+        if node.op_type in ("Conv", "Gemm", "MatMul"):
+            output = shapes.get(node.output[0], [])
+            uses = output[2:] if node.op_type == "Conv" else output[1:-1]
+            total += math.prod(size or 1 for size in (*shapes.get(node.input[1], []), *uses))
+    return total
