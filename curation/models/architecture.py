@@ -39,6 +39,8 @@ class Architecture:
     eps: float = 1e-5
     channel_order: ChannelOrder = "rgb"
     scaling: Scaling = "signed"
+    stem_stride: int = 1
+    """Published networks have 1. A thin network is ten times cheaper with 4."""
 
     @property
     def depth(self) -> int:
@@ -49,7 +51,7 @@ class Architecture:
     @property
     def flat_size(self) -> int:
         """How many values the last stage hands to the linear layer."""
-        side = -(-FACE_SIZE // 2 ** len(self.blocks))
+        side = -(-FACE_SIZE // (self.stem_stride * 2 ** len(self.blocks)))
         return self.widths[-1] * side * side
 
     @property

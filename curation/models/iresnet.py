@@ -55,7 +55,8 @@ class IResNet(nn.Module):
         super().__init__()
         self.architecture = architecture
         stem, eps = architecture.widths[0], architecture.eps
-        self.conv1 = _conv(3, stem, 3)
+        stride = architecture.stem_stride
+        self.conv1 = _conv(3, stem, max(3, stride | 1), stride)
         self.bn1 = nn.BatchNorm2d(stem, eps)
         self.prelu = nn.PReLU(stem)
         self.body = nn.Sequential(*(Block(s, architecture) for s in architecture.block_shapes()))
