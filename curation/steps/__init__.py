@@ -1,0 +1,1 @@
+"""The algorithms: arrays in, verdicts out, no I/O."""

@@ -1,0 +1,74 @@
+"""Drop what resembles the real people of the references."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from curation.arrays import Floats, Ints, Mask, Rows
+from curation.steps.groups import Groups
+from curation.steps.search import Gallery, Matches
+from curation.steps.verdicts import Reason, Verdicts
+
+RECORDED_FROM = 0.3
+"""Matches are recorded from here up, so that other thresholds need no new search."""
+
+
+@dataclass(frozen=True)
+class Screen:
+    """The pool and the references as one model sees them."""
+
+    vectors: Rows
+    """The pool's images."""
+    centres: Floats
+    """The references' centres."""
+    gallery: Gallery
+    """The same centres, for searching."""
+    threshold: float
+    copy_threshold: float
+    nearest_centres: Callable[[], Matches]
+    """Every image against the reference centres."""
+    nearest_images: Callable[[Ints], Matches]
+    """Some images against the reference images. A match may be under the threshold."""
+
+    def nearest(self, centres: Floats) -> Matches:
+        return self.gallery.best(centres, min(RECORDED_FROM, self.threshold))
+
+
+def drop_matched(
+    verdicts: Verdicts, rows: Ints, matches: Matches, threshold: float, reason: Reason
+) -> Mask:
+    """Give `reason` to the rows whose match is over the threshold, and say which they are."""
+    over = matches.score > np.float32(threshold)
+    verdicts.give(rows[over], reason, matches.score[over], threshold, matches.index[over])
+    return over
+
+
+def drop_overlap(
+    groups: Groups, screens: Sequence[Screen], images: Verdicts, identities: Verdicts
+) -> None:
+    """Check every centre and every image, then the centres that moved."""
+    drop_near_centres(np.arange(len(groups)), groups, screens, images, identities)
+    before = groups.count(images.open)
+    # A stranger inside an identity may be a real person, and that is the graver finding.
+    outliers = (Reason.OUTSIDE_CLUSTER, Reason.NO_NEARER_THAN_STRANGERS)
+    for screen in screens:
+        rows = np.flatnonzero(images.open | np.isin(images.reason, outliers))
+        matches = Matches(*(column[rows] for column in screen.nearest_centres()))
+        drop_matched(images, rows, matches, screen.threshold, Reason.IMAGE_NEAR_REFERENCE)
+    moved = np.flatnonzero(groups.count(images.open) != before)
+    drop_near_centres(moved, groups, screens, images, identities)
+
+
+def drop_near_centres(
+    which: Ints, groups: Groups, screens: Sequence[Screen], images: Verdicts, identities: Verdicts
+) -> None:
+    for screen in screens:
+        which = which[identities.open[which]]
+        matches = screen.nearest(groups.centres(screen.vectors, images.open, which))
+        drop_matched(identities, which, matches, screen.threshold, Reason.CENTRE_NEAR_REFERENCE)
+
+
+def drop_small(groups: Groups, images: Verdicts, identities: Verdicts, min_images: int) -> None:
+    small = identities.open & (groups.count(images.open) < min_images)
+    identities.give(small, Reason.TOO_FEW_IMAGES)

@@ -1,0 +1,77 @@
+"""The store's one file format.
+
+A shard is two NumPy arrays in a row: a record for each image, then their vectors. It is
+written once and named after its own checksum, so damage is always noticed.
+"""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import xxhash
+from numpy.typing import NDArray
+
+from curation.arrays import Floats
+from curation.files import content_hash, replacing
+from curation.store.vectors import Part
+
+FAILURES = ("unreadable", "no_face")
+"""A record's `failure` indexes these, or is -1."""
+RECORD = np.dtype(
+    [("content_hash", "S32"), ("vector_hash", "<u8"), ("failure", "i1"), ("measures", "<f4", 12)]
+)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Results for some images. Those that failed have zero vectors, which nothing reads."""
+
+    hashes: list[str]
+    failures: NDArray[np.int8]
+    measures: Floats
+    vectors: Floats
+
+
+def write_shard(folder: Path, batches: list[Batch]) -> Path:
+    vectors = np.concatenate([batch.vectors for batch in batches]).astype("<f4", copy=False)
+    measures = np.concatenate([batch.measures for batch in batches])
+    records = np.empty(len(vectors), RECORD)
+    records["content_hash"] = [name for batch in batches for name in batch.hashes]
+    records["vector_hash"] = [xxhash.xxh3_64_intdigest(vector.data) for vector in vectors]
+    records["failure"] = np.concatenate([batch.failures for batch in batches])
+    records["measures"] = np.nan
+    records["measures"][:, : measures.shape[1]] = measures
+    data = io.BytesIO()
+    np.save(data, records)
+    np.save(data, vectors)
+    path = folder / f"{content_hash(data.getbuffer())}.shard"
+    with replacing(path) as scratch:
+        scratch.write_bytes(data.getbuffer())
+    return path
+
+
+def read_records(path: Path) -> tuple[NDArray[Any], Part] | None:
+    """A shard's records and where its vectors are, or None if it is plainly damaged."""
+    try:
+        with path.open("rb") as file:
+            records = np.lib.format.read_array(file)
+            np.lib.format.read_magic(file)
+            np.lib.format.read_array_header_1_0(file)
+            return (records, Part(path, file.tell())) if records.dtype == RECORD else None
+    except Exception:  # A damaged header can fail in any way.
+        return None
+
+
+def is_intact(path: Path) -> bool:
+    try:
+        return content_hash(path.read_bytes()) == path.stem
+    except FileNotFoundError:
+        return False
+
+
+def hashes_of(records: NDArray[Any]) -> pl.Series:
+    names = pl.Series("content_hash", np.ascontiguousarray(records["content_hash"]), pl.Binary)
+    return names.cast(pl.String, strict=False)
