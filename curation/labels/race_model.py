@@ -1,0 +1,111 @@
+"""deepface's race model, batched, on its ONNX engine."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from curation.arrays import FACE_SIZE, Floats, Pixels
+from curation.errors import CurationError, InputError
+from curation.files import fingerprint, sha256
+from curation.progress import log
+
+INPUT_SIZE = (224, 224)
+BATCH_SIZES = {"cpu": 8, "cuda": 64}
+WITHOUT = "To go without it, pass --labeller none, or the path of a probe from `curate probe`."
+
+
+class RaceModel:
+    """A `Labeller` that reads faces."""
+
+    name = "deepface"
+    reads: Literal["faces"] = "faces"
+
+    def __init__(self, device: str) -> None:
+        from curation.models.devices import resolve_device
+
+        wanted = resolve_device(device)
+        with _contained(DEEPFACE_BACKEND_ENGINE="onnx", DEEPFACE_ONNX_PROVIDERS=wanted):
+            from deepface.commons.folder_utils import get_deepface_home
+            from deepface.models.demography.onnx import Race
+            from deepface.modules.preprocessing import resize_image
+
+        url = Race.WEIGHTS_URL[0]
+        weights = Path(get_deepface_home(), ".deepface", "weights", url.rpartition("/")[2])
+        self._client = _load(Race.RaceClient, weights, url, wanted)
+        self._resize = resize_image
+        self.classes = tuple(Race.labels)
+        self.fingerprint = fingerprint(self.name, sha256(weights))
+
+        session = self._client.model
+        session.disable_fallback()
+        active = "cuda" if "CUDAExecutionProvider" in session.get_providers() else "cpu"
+        if active != wanted:
+            problem = "ONNX Runtime could not start CUDA for deepface's race model"
+            if device == "cuda":
+                raise InputError(f"{problem}. Install its CUDA libraries, or pass --device auto.")
+            log.warning(f"{problem}, so labelling runs on the CPU.")
+        self._batch_size = 1 if session.get_inputs()[0].shape[0] == 1 else BATCH_SIZES[active]
+        try:
+            self.probabilities(np.zeros((1, FACE_SIZE, FACE_SIZE, 3), np.uint8))
+        except Exception as error:
+            raise InputError(
+                f"{weights} is not deepface's race model. Replace it with {url}. {WITHOUT}"
+            ) from error
+
+    def probabilities(self, batch: Pixels) -> Floats:
+        result = np.empty((len(batch), len(self.classes)), np.float32)
+        for start in range(0, len(batch), self._batch_size):
+            faces = batch[start : start + self._batch_size]
+            # `predict` does no preprocessing. It expects BGR from 0 to 1.
+            inputs = [self._resize(face[..., ::-1] / np.float32(255), INPUT_SIZE) for face in faces]
+            rows = self._client.predict(np.concatenate(inputs))
+            result[start : start + len(faces)] = rows.reshape(len(faces), len(self.classes))
+        if not np.isfinite(result).all():
+            raise CurationError(f"deepface's race model gave NaN. {WITHOUT}")
+        return result
+
+
+def _load(client: Any, weights: Path, url: str, device: str) -> Any:
+    """Build deepface's client, which downloads its weights if they are missing."""
+    import onnxruntime
+    from huggingface_hub import is_offline_mode
+
+    supply = f"Save {url} as {weights} (DEEPFACE_HOME moves that folder). {WITHOUT}"
+    if not weights.is_file():
+        if is_offline_mode():
+            raise InputError(
+                f"deepface's race model is missing and HF_HUB_OFFLINE is set. {supply}"
+            )
+        log.info("Downloading deepface's race model (over 500 MB)")
+    try:
+        weights.parent.mkdir(parents=True, exist_ok=True)
+        with _contained(DEEPFACE_ONNX_PROVIDERS=device):
+            if device == "cuda":
+                onnxruntime.preload_dlls()
+            return client()
+    except (ValueError, OSError) as error:
+        problem = "is cut off or damaged" if weights.is_file() else "cannot be downloaded"
+        raise InputError(f"deepface's race model {problem}. {supply}") from error
+
+
+@contextmanager
+def _contained(**variables: str) -> Iterator[None]:
+    """deepface prints, is configured by the environment and may silence every warning."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        sink = io.StringIO()
+        with warnings.catch_warnings(), redirect_stdout(sink), redirect_stderr(sink):
+            yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
