@@ -1,0 +1,98 @@
+"""Finding identities and labels in the paths of images."""
+
+import polars as pl
+
+from curation.errors import InputError
+from curation.progress import log
+
+LARGEST_LONE_PERSON = 1000
+"""A reference that is one folder of more images than this is taken to have no identities."""
+
+# Words that name a batch of pictures, and never a person.
+_NOT_A_PERSON = (
+    r"(?i)^(img|image|pic|picture|photo|face|frame|seed|sample|crop|dsc[nf]?|pxl|data|out|output"
+    r"|aligned|train|val|test|thumbnail|ffhq|ref|reference)s?(\d+x\d+)?$"
+)
+_NUMBERED = r"(?:^|/)([^/]+)_\d+\.[^./]+$"
+_ETHNICITY = (
+    r"(?:(?:east|south|southeast)[ _-]?)?asian|black|african|indian|white|caucasian|other"
+    r"|middle[ _-]?eastern|latino(?:[ _-]?hispanic)?|hispanic"
+)
+_GROUP = rf"(?i)(?:^|/)(?P<ethnicity>{_ETHNICITY})(?:[/_ -](?P<gender>female|male))?/[^/]+/"
+
+
+def with_identities(images: pl.DataFrame, where: str, *, reference: bool) -> pl.DataFrame:
+    """Add `key`, `identity` and labels to a table of image `path`s."""
+    paths = images["path"]
+    folders = paths.str.extract(r"(?s)^(.*)/")
+    identities = _from_folders(paths, folders, where, reference=reference)
+    if identities is None and not reference:
+        raise InputError(
+            f"{where} holds {len(paths):,} images, but no identities can be found in their paths. "
+            "Put each person's images in a folder of their own, name the files "
+            "<identity>_<n>.png, or give a CSV list with the columns path and identity."
+        )
+    return images.with_columns(
+        *labels_in(paths),
+        key=paths,
+        identity=pl.lit(None, pl.String) if identities is None else identities,
+    ).drop("path", "kind")
+
+
+def labels_in(paths: pl.Series) -> pl.DataFrame:
+    """The `ethnicity` and `gender` of paths such as `Asian/Female/34/0.jpg`."""
+    labels = paths.str.extract_groups(_GROUP).struct.unnest()
+    # Without a gender beside it, a lone `White/` among other folders is likelier a name.
+    if labels["ethnicity"].null_count() * 2 >= len(paths):
+        labels = labels.with_columns(
+            ethnicity=pl.when(pl.col("gender").is_not_null()).then("ethnicity")
+        )
+    return labels
+
+
+def is_group(folder: str) -> bool:
+    """Whether a folder's name is a label."""
+    return pl.Series([f"{folder}/0/"]).str.contains(_GROUP).item()
+
+
+def _from_folders(
+    paths: pl.Series, folders: pl.Series, where: str, *, reference: bool
+) -> pl.Series | None:
+    """An image that belongs to no one is an identity of its own, never one with other strays."""
+    if folders.null_count() * 2 > len(paths):
+        named = _from_names(paths)
+        if named is None and folders.drop_nulls().n_unique() < 2:
+            return None
+        return folders.fill_null(paths if named is None else named)
+    names = folders.drop_nulls().unique()
+    if _in_thousands(paths, names):
+        return None
+    if len(names) == 1:
+        if (named := _from_names(paths)) is not None:
+            return named
+        if names.str.extract("([^/]*)$").str.contains(_NOT_A_PERSON).item():
+            return None
+        if reference and len(paths) > LARGEST_LONE_PERSON:
+            return None
+        log.warning(f"{where} has one folder of images, which is read as one identity.")
+    return folders.fill_null(paths)
+
+
+def _from_names(paths: pl.Series) -> pl.Series | None:
+    """Identities from `<identity>_<n>.png`, unless the names are only a series, as `img_7.png`."""
+    names = paths.str.extract(_NUMBERED)
+    names = names.set(names.str.contains(_NOT_A_PERSON).fill_null(False), None)
+    if names.null_count() * 2 > len(names) or names.drop_nulls().n_unique() < 2:
+        return None
+    return names.fill_null(paths)
+
+
+def _in_thousands(paths: pl.Series, folders: pl.Series) -> bool:
+    """FFHQ's layout: `01000/01234.png`. Its folders hold strangers."""
+    if not folders.str.contains(r"(^|/)\d{2,}000$").all():
+        return False
+    parts = paths.str.extract_groups(r"(?<folder>\d+)000/(?:img)?0*(?<file>\d*)\d{3}\.\w+$").struct
+    thousand = parts.field("folder").str.strip_chars_start("0")
+    if not (thousand == parts.field("file")).fill_null(False).all():
+        return False
+    return len(folders) > 1 or len(paths) > 100

@@ -1,0 +1,94 @@
+"""What every container of images is opened as, and the limits that all of them share."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from curation.errors import InputError
+
+MAX_IMAGE_BYTES = 64 << 20
+"""A larger file or record is never read, and so is `unreadable`."""
+MAX_INDEX_BYTES = 2 << 30
+"""The largest index or list file."""
+
+IDENTITY_NAMES = ("subject", "subject_id", "person", "person_id", "identity_id", "label", "class")
+ETHNICITY_NAMES = ("race",)
+GENDER_NAMES = ("sex",)
+
+
+class Reader(Protocol):
+    """Small, picklable and thread-safe."""
+
+    def read(self, rows: pl.DataFrame) -> list[bytes | None]:
+        """The encoded images of any of a listing's rows, in the order given. None: unreadable."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The images of one source or reference.
+
+    Attributes:
+        kind: The container, such as `folder` or `recordio`.
+        items: A row for each image, in storage order: `identity` (null in a reference without
+            identities), a unique `key`, a `stamp` that changes whenever the bytes may have, the
+            source's own `ethnicity` and `gender`, then the columns that `reader` needs.
+    """
+
+    kind: str
+    items: pl.DataFrame
+    reader: Reader
+
+
+def make_listing(kind: str, items: pl.DataFrame, reader: Reader) -> Listing:
+    """Put a container's rows in the shared form. A repeated key gets `#2`, `#3` and so on."""
+    while items["key"].n_unique() < items.height:
+        nth = pl.int_range(1, pl.len() + 1).over("key")
+        items = items.with_columns(
+            key=pl.when(nth > 1).then(pl.format("{}#{}", "key", nth)).otherwise("key")
+        )
+    first = ["identity", "key", "stamp", "ethnicity", "gender"]
+    return Listing(kind, tidy_labels(items).select(*first, pl.exclude(first)), reader)
+
+
+def tidy_labels(items: pl.DataFrame) -> pl.DataFrame:
+    """Add `ethnicity` and `gender` where absent, and spell them one way."""
+
+    def label(name: str) -> pl.Expr:
+        if name not in items.columns:
+            return pl.lit(None, pl.String)
+        return pl.col(name).cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None)
+
+    genders = dict.fromkeys(("female", "f", "woman"), "female")
+    genders |= dict.fromkeys(("male", "m", "man"), "male")
+    return items.with_columns(
+        ethnicity=label("ethnicity"),
+        gender=label("gender").replace_strict(genders, default=None, return_dtype=pl.String),
+    )
+
+
+def as_names(column: pl.Series, where: str) -> pl.Series:
+    """A Parquet column of identities or keys as strings. Blanks become null."""
+    if column.dtype.is_float():  # What pandas makes of integers.
+        exact = 2**24 if column.dtype == pl.Float32 else 2**53
+        column = column.fill_nan(None)
+        if ((column != column.floor()) | (column.abs() > exact)).any():
+            raise InputError(
+                f"The '{column.name}' column of {where} holds floats that are not exact whole "
+                "numbers. Write it as strings or integers."
+            )
+        column = column.cast(pl.Int64)
+    try:
+        return column.cast(pl.String).replace("", None)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(
+            f"The '{column.name}' column of {where} is {column.dtype}. "
+            "Write it as strings or integers."
+        ) from error
+
+
+def stamps_within(container: int, places: pl.Series) -> pl.Series:
+    """Stamps for the parts of one file: they all change when the file does."""
+    spread = places.to_numpy().astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return pl.Series("stamp", spread ^ np.uint64(container))
