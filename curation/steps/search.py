@@ -1,45 +1,144 @@
-"""Exact similarity search."""
+"""Exact similarity search: an int8 screen with a proven bound, then float32 for what survives."""
 
+import sys
 from collections.abc import Iterator
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
 from curation.arrays import Floats, Ints, Rows
 from curation.progress import Advance
+from curation.steps.search_codes import Coder, plan_coder
+from curation.steps.search_engines import Engine, fastest_engine
+from curation.steps.search_exact import scores
+from curation.steps.search_screen import Screen, Survivors
 
-BLOCK = 2048
-ROUNDING = 1e-4
+# In multiplications. NumPy does about 1e11 a second, and torch takes seconds to import.
+WORTH_PLANNING = 5e10
+WORTH_IMPORTING = 3e11
+SURVIVORS_AT_ONCE = 100_000
+
+Pairs = tuple[Ints, Ints, Floats]
 
 
 class Matches(NamedTuple):
+    """Each query's best match over the floor."""
+
     index: Ints
+    """The gallery row, the lowest among equals; -1 where nothing is over the floor."""
     score: Floats
+    """Its similarity, or NaN."""
     ceiling: Floats
+    """A proven upper bound on the best similarity: `score`, or else at most the floor.
+    Unlike the others, its value depends on how the search was made, so publish it nowhere."""
 
 
 class Gallery:
+    """Unit vectors to search. Holds at most a byte for each value, and reads rows back to score."""
+
     def __init__(self, vectors: Rows, device: str = "cpu") -> None:
-        self.vectors = vectors
+        self.vectors, self.device = vectors, device
+        self._screen: Screen | None = None
+        self._planned_for = np.inf
+        self._work = 0.0
+        self._lock = Lock()
 
     def best(self, queries: Rows, floor: float, advance: Advance | None = None) -> Matches:
+        """Each query's most similar row, if that is over `floor`. A higher floor is faster."""
         index = np.full(len(queries), -1)
-        score = np.full(len(queries), floor, np.float32)
-        for rows, columns, scores in self.pairs(queries, floor):
-            order = np.lexsort((columns, -scores, rows))
-            first = order[np.unique(rows[order], return_index=True)[1]]
-            first = first[scores[first] > score[rows[first]]]
-            index[rows[first]], score[rows[first]] = columns[first], scores[first]
-        if advance:
-            advance(len(queries))
-        return Matches(index, np.where(index < 0, np.float32("nan"), score), score)
+        score, ceiling = np.full((2, len(queries)), -1, np.float32)
+        if len(queries) and len(self.vectors):
+            screen = self._prepare(queries, floor)
 
-    def pairs(self, queries: Rows, threshold: float) -> Iterator[tuple[Ints, Ints, Floats]]:
-        for top in range(0, len(queries), BLOCK):
-            block = queries[top : top + BLOCK]
-            for left in range(0, len(self.vectors), BLOCK):
-                tile = self.vectors[left : left + BLOCK]
-                rows, columns = np.nonzero(block @ tile.T > threshold - ROUNDING)
-                scores = (block[rows] * tile[columns]).sum(axis=1)
-                over = scores > np.float32(threshold)
-                yield rows[over] + top, columns[over] + left, scores[over]
+            def search(start: int) -> int:
+                rows = slice(start, start + screen.engine.block)
+                index[rows], score[rows], ceiling[rows] = _best(screen, queries[rows], floor)
+                return len(index[rows])
+
+            for done in screen.engine.map(search, range(0, len(queries), screen.engine.block)):
+                if advance:
+                    advance(done)
+        elif advance:
+            advance(len(queries))
+        return Matches(index, np.where(index < 0, np.float32("nan"), score), ceiling)
+
+    def pairs(self, queries: Rows, threshold: float) -> Iterator[Pairs]:
+        """Every (query row, gallery row, similarity) over the threshold, in bounded blocks."""
+        if not (len(queries) and len(self.vectors)):
+            return
+        screen = self._prepare(queries, threshold)
+        for start in range(0, len(queries), screen.engine.block):
+            block = queries[start : start + screen.engine.block]
+            limit = np.full(len(block), threshold, np.float32)
+            for rows, places, _ in _gathered(screen.scan(block, limit)):
+                columns = screen.order[places]
+                score = scores(block, rows, self.vectors, columns)
+                over = score > np.float32(threshold)
+                yield start + rows[over], columns[over], score[over]
+
+    def links(self, threshold: float) -> Iterator[tuple[Ints, Ints]]:
+        """Every pair of the gallery's own rows that is over the threshold, once, without scores."""
+        if len(self.vectors) < 2:
+            return
+        screen = self._prepare(self.vectors, threshold, share=0.5)
+        for start in range(0, len(self.vectors), screen.engine.block):
+            members = screen.order[start : start + screen.engine.block]
+            block = self.vectors[members]
+            limit = np.full(len(block), threshold, np.float32)
+            for rows, places, _ in _gathered(screen.scan(block, limit, start=start)):
+                later = places > start + rows
+                rows, columns = rows[later], screen.order[places[later]]
+                over = scores(block, rows, self.vectors, columns) > np.float32(threshold)
+                yield members[rows[over]], columns[over]
+
+    def _prepare(self, queries: Rows, floor: float, share: float = 1) -> Screen:
+        """The screen to use, made again once the work so far would repay a faster one."""
+        with self._lock:
+            self._work += share * len(queries) * len(self.vectors) * self.vectors.shape[1]
+            if self._work < WORTH_PLANNING:
+                self._screen = self._screen or Screen(self.vectors, Coder(), Engine())
+                return self._screen
+            worth = self._work >= WORTH_IMPORTING or "torch" in sys.modules
+            engine = fastest_engine(self.device) if worth else Engine()
+            if (
+                not self._screen
+                or floor < self._planned_for
+                or engine.cost < self._screen.engine.cost
+            ):
+                self._screen, self._planned_for = None, floor  # frees the old one first
+                coder = plan_coder(queries, self.vectors, floor, engine.cost)
+                self._screen = Screen(self.vectors, coder, engine)
+            return self._screen
+
+
+def _best(screen: Screen, block: Floats, floor: float) -> tuple[Ints, Floats, Floats]:
+    index = np.full(len(block), -1)
+    score, limit = np.full((2, len(block)), floor, np.float32)
+    ceiling = np.full(len(block), -1, np.float32)
+    for rows, places, upper in _gathered(screen.scan(block, limit, ceiling)):
+        # Later tiles have raised the limit, which rules out most of what earlier ones let by.
+        alive = upper >= limit[rows]
+        rows, columns = rows[alive], screen.order[places[alive]]
+        found = scores(block, rows, screen.vectors, columns)
+        order = np.lexsort((columns, -found, rows))
+        top = order[np.diff(rows[order], prepend=-1) > 0]
+        rows, columns, found = rows[top], columns[top], found[top]
+        better = (found > score[rows]) | ((found == score[rows]) & (columns < index[rows]))
+        index[rows[better]], score[rows[better]] = columns[better], found[better]
+        np.maximum(limit, score, out=limit)
+    return index, score, np.where(index < 0, np.minimum(ceiling, score), score)
+
+
+def _gathered(tiles: Iterator[Survivors]) -> Iterator[Survivors]:
+    """Join tiles' survivors into batches of a bounded size."""
+    held: list[Survivors] = []
+    count = 0
+    for survivors in tiles:
+        held.append(survivors)
+        count += len(survivors.rows)
+        if count >= SURVIVORS_AT_ONCE:
+            yield Survivors(*map(np.concatenate, zip(*held, strict=True)))
+            held, count = [], 0
+    if held:
+        yield Survivors(*map(np.concatenate, zip(*held, strict=True)))

@@ -1,0 +1,126 @@
+"""Exact products of int8 codes: by torch where that is fast, and by NumPy everywhere else."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+from curation.arrays import Floats, Ints
+from curation.steps.search_codes import FLOAT_COST
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Engine:
+    """Multiplies codes as float32, which holds their products exactly. Needs no torch."""
+
+    cost = FLOAT_COST
+    block, tile = 1024, 2048
+    """The queries and gallery rows in one product, which stays in the processor's cache."""
+
+    def load(self, values: NDArray[np.int8]) -> Any:
+        return values
+
+    def multiply(self, queries: Any, tile: Any, reuse: Any = None) -> tuple[Any, Floats]:
+        """The product, in the memory of `reuse` if given, and the largest value of each row."""
+        product = np.matmul(queries.astype(np.float32), tile.astype(np.float32).T, out=reuse)
+        return product, product.max(axis=1)
+
+    def find(self, product: Any, rows: Ints, cuts: Floats, most: int) -> tuple[Ints, Floats] | None:
+        """Flat positions and values of `product[rows]` over `cuts`; None if more than `most`."""
+        part = product[rows]
+        found = part > cuts.astype(part.dtype)[:, None]
+        if np.count_nonzero(found) > most:
+            return None
+        places = np.flatnonzero(found)
+        return places, part.ravel()[places].astype(np.float32)
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """`map` on a thread for each core, so that the work between products is shared too."""
+        if len(items) < 2:
+            yield from map(work, items)
+            return
+        blas = ThreadpoolController().select(user_api="blas")
+        cores = max((each["num_threads"] for each in blas.info()), default=os.cpu_count() or 1)
+        with blas.limit(limits=1), self._one_thread_each(), ThreadPoolExecutor(cores) as pool:
+            # Little is queued, so that Ctrl-C has little to wait for.
+            running: deque[Future[Result]] = deque()
+            for item in items:
+                running.append(pool.submit(work, item))
+                if len(running) > cores + 1:
+                    yield running.popleft().result()
+            for future in running:
+                yield future.result()
+
+    @contextmanager
+    def _one_thread_each(self) -> Iterator[None]:
+        yield
+
+
+class TorchEngine(Engine):
+    """Multiplies in int8, on a CUDA device or a CPU with AVX-512 VNNI."""
+
+    cost = FLOAT_COST / 6
+
+    def __init__(self, device: str) -> None:
+        import torch
+
+        self.torch, self.device = torch, device
+        if device != "cpu":
+            self.block, self.tile, self.cost = 4096, 8192, FLOAT_COST / 1000
+
+    def load(self, values: NDArray[np.int8]) -> Any:
+        return self.torch.from_numpy(values).to(self.device)
+
+    def multiply(self, queries: Any, tile: Any, reuse: Any = None) -> tuple[Any, Floats]:
+        product = self.torch._int_mm(queries, tile.T, out=reuse)
+        return product, product.amax(dim=1).cpu().numpy().astype(np.float32)
+
+    def find(self, product: Any, rows: Ints, cuts: Floats, most: int) -> tuple[Ints, Floats] | None:
+        if self.device == "cpu":
+            return super().find(product.numpy(), rows, cuts, most)
+        return self.find_on_device(product, rows, cuts, most)
+
+    def find_on_device(
+        self, product: Any, rows: Ints, cuts: Floats, most: int
+    ) -> tuple[Ints, Floats] | None:
+        part = product[self.torch.from_numpy(rows).to(self.device)]
+        found = part > self.torch.from_numpy(cuts).to(self.device, part.dtype)[:, None]
+        if found.count_nonzero() > most:
+            return None
+        places = found.ravel().nonzero()[:, 0]
+        return places.cpu().numpy(), part.ravel()[places].float().cpu().numpy()
+
+    def multiplies_exactly(self) -> bool:
+        """Without VNNI, oneDNN adds pairs of products in 16 bits, which saturates silently."""
+        signs = np.random.default_rng(0).choice(np.array([-127, 127], np.int8), (64, 128))
+        product, _ = self.multiply(self.load(signs), self.load(signs))
+        return np.array_equal(product.cpu().numpy(), signs.astype(int) @ signs.astype(int).T)
+
+    @contextmanager
+    def _one_thread_each(self) -> Iterator[None]:
+        before = self.torch.get_num_threads()
+        self.torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            self.torch.set_num_threads(before)
+
+
+@cache
+def fastest_engine(device: str) -> Engine:
+    # On other CPUs torch falls back to plain loops, far slower than a float32 product.
+    if device == "cpu" and not __cpu_features__.get("AVX512VNNI"):
+        return Engine()
+    engine = TorchEngine(device)
+    emulated = device == "cpu" and not engine.torch.backends.mkldnn.is_available()
+    return engine if not emulated and engine.multiplies_exactly() else Engine()
