@@ -55,6 +55,10 @@ def is_group(folder: str) -> bool:
     return pl.Series([f"{folder}/0/"]).str.contains(_GROUP).item()
 
 
+def names_identities(paths: pl.Series) -> bool:
+    return _from_names(paths) is not None
+
+
 def _from_folders(
     paths: pl.Series, folders: pl.Series, where: str, *, reference: bool
 ) -> pl.Series | None:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from curation.errors import InputError
+from curation.progress import log
 
 MAX_IMAGE_BYTES = 64 << 20
 """A larger file or record is never read, and so is `unreadable`."""
@@ -66,6 +67,26 @@ def tidy_labels(items: pl.DataFrame) -> pl.DataFrame:
         ethnicity=label("ethnicity"),
         gender=label("gender").replace_strict(genders, default=None, return_dtype=pl.String),
     )
+
+
+def as_reference(items: pl.DataFrame) -> pl.DataFrame:
+    """Real people get no labels. Where only some are named, each other image is a person."""
+    if items["identity"].null_count() < items.height:
+        items = items.with_columns(pl.col("identity").fill_null(pl.col("key")))
+    return items.with_columns(ethnicity=pl.lit(None, pl.String), gender=pl.lit(None, pl.String))
+
+
+def keep_apart(items: pl.DataFrame, part: pl.Expr) -> pl.DataFrame:
+    """Prefix identities with their part if parts that may each count from 0 share a name."""
+    named = items.select("identity", part.alias("part")).drop_nulls().unique()
+    if named["identity"].n_unique() == named.height:
+        return items
+    first, second, *_ = named["part"].unique().sort()
+    log.warning(
+        f"'{first or '.'}' and '{second}' use the same labels, perhaps for different people, so "
+        "identities start with the name of their part."
+    )
+    return items.with_columns(identity=pl.format("{}/{}", part, "identity").str.strip_prefix("/"))
 
 
 def as_names(column: pl.Series, where: str) -> pl.Series:

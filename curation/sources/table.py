@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from curation.arrays import Floats, Rows, unit
 from curation.errors import InputError
 from curation.files import fingerprint, replacing
-from curation.sources.listing import as_names, tidy_labels
+from curation.sources.listing import as_names, as_reference, tidy_labels
 from curation.sources.storage import Disk
 
 METADATA_KEY = b"face_curation"
@@ -98,13 +98,6 @@ class EmbeddingTable:
                 row = items[name].is_null().arg_true()[0]
                 raise InputError(f"{where}: row {row} has no {name}. Fill it in or remove the row.")
         return items
-
-
-def as_reference(items: pl.DataFrame) -> pl.DataFrame:
-    """Real people get no labels. Where only some are named, each other image is a person."""
-    if items["identity"].null_count() < items.height:
-        items = items.with_columns(pl.col("identity").fill_null(pl.col("key")))
-    return items.with_columns(ethnicity=pl.lit(None, pl.String), gender=pl.lit(None, pl.String))
 
 
 def open_table(disk: Disk, parts: dict[str, int], *, reference: bool) -> EmbeddingTable:

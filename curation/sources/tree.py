@@ -93,7 +93,8 @@ class Tree:
 
     def read(self, rows: pl.DataFrame) -> list[bytes | None]:
         spans = [Span(*row) for row in zip(*(rows[name].to_list() for name in SPAN), strict=True)]
-        loose, inside = [], []
+        loose: list[int] = []
+        inside: list[int] = []
         for place, span in enumerate(spans):
             if MISSING < span.size <= MAX_IMAGE_BYTES:
                 (loose if span.member is None and span.offset is None else inside).append(place)

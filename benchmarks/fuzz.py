@@ -1,0 +1,152 @@
+"""Fuzz the parsers: `python -m benchmarks.fuzz [TARGET...] [--seconds 600]`.
+
+Each target mutates valid files. A parser may read the result or refuse it with a message. Any other
+exception, a hang, a crash or memory past the cap is a finding, and its input is kept.
+"""
+
+import argparse
+import faulthandler
+import logging
+import os
+import random
+import resource
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from curation.errors import InputError
+from curation.sources import EmbeddingTable, open_source, write_table
+from tests.sources import containers as write
+
+MEMORY_CAP = 4 << 30
+HANG_SECONDS = 300
+IMAGES = {
+    f"{n % 3}/{n}é.jpg": b"\xff\xd8\xff\xe0" + write.MAGIC * (n % 3) + bytes(n) for n in range(7)
+}
+TOKENS = [
+    *(bytes([value]) * size for value in (0, 0x7F, 0x80, 0xFF) for size in (1, 4, 8)),
+    *(write.MAGIC, b"\0\0\xc0\x7f", b"\0\0\x80\x7f", b"-1", b"9" * 25, b"77777777777", b"../"),
+    *(bytes([mark]) for mark in b'\t\n\r,;"/\\. xLKSg125'),
+]
+
+
+def table(root: Path) -> Path:
+    items = pl.DataFrame({"identity": [1, 1, 2], "key": list("abc"), "ethnicity": ["White"] * 3})
+    write_table(root / "t.parquet", items, np.eye(3, dtype=np.float32), {"model": "m"})
+    return root / "t.parquet"
+
+
+def long_names(root: Path) -> Path:
+    return write.tar_file(root / "a.tar", write.under("d" * 120, IMAGES), form=tarfile.GNU_FORMAT)
+
+
+def named(*names: str) -> list[Callable[[Path], Path]]:
+    return [lambda root, name=name: write.CONTAINERS[name](root, IMAGES) for name in names]
+
+
+TARGETS = {
+    "recordio": named(*(name for name in write.CONTAINERS if name.startswith("RecordIO,"))),
+    "zip": named("zip, stored", "several zips", "RecordIO in a deflated zip"),
+    "tar": [*named("tar", "WebDataset"), long_names],
+    "compressed": named("tar, gzip", "tar, bzip2", "tar, xz"),
+    "csv": named("CSV list"),
+    "parquet": [*named("Parquet"), table],
+    "lmdb": named("LMDB", "LMDB, with features"),
+}
+
+
+def mutate(original: bytes, chance: random.Random) -> bytes:
+    data = bytearray(original)
+    busy = [place for place, value in enumerate(data) if value] or [0]  # Not the padding.
+    for _ in range(chance.choice((1, 1, 2, 4))):
+        at = chance.choice(busy) + chance.choice((0, 0, 1, 3))
+        start = chance.choice(busy)
+        new = chance.choice(
+            (chance.choice(TOKENS), chance.randbytes(1), original[start : start + 12])
+        )
+        old = chance.choices((len(new), 0, chance.randrange(40), len(data)), (16, 1, 2, 1))[0]
+        data[at : at + old] = new
+    for block in range(0, len(data) - 511, 512):  # Or few mutations would get past tar's sum.
+        if data[block + 257 : block + 262] == b"ustar":
+            data[block + 148 : block + 156] = b" " * 8
+            data[block + 148 : block + 155] = b"%06o\0" % sum(data[block : block + 512])
+    return bytes(data)
+
+
+def read_all(path: Path, reference: bool) -> None:
+    source = open_source(str(path), reference=reference)
+    if isinstance(source, EmbeddingTable):
+        lengths = np.concatenate([np.linalg.norm(batch, axis=1) for batch in source.batches()])
+        assert source.items().height == len(lengths) == source.rows
+        assert np.allclose(lengths, 1, atol=1e-3)
+    else:
+        assert len(source.reader.read(source.items)) == source.items["key"].n_unique()
+        assert reference or not source.items["identity"].null_count()
+
+
+def fuzz(target: str, seconds: float, seed: int, work: Path) -> int:
+    """Run one target in this process. After a crash or a hang, its input is still in `work`."""
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    logging.disable()
+    faulthandler.enable()
+    samples = []
+    for number, make in enumerate(TARGETS[target]):
+        (root := work / f"{target}-{number}").mkdir()
+        path = make(root)
+        files = [file for file in root.rglob("*.*") if file.suffix not in (".jpg", ".lst", ".bin")]
+        samples += [(root, path, file, file.read_bytes()) for file in sorted(files)]
+    chance, runs, refused, findings = random.Random(seed), 0, 0, set()
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        root, path, file, original = chance.choice(samples)
+        file.write_bytes(mutate(original, chance))
+        faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+        try:
+            read_all(path, reference=chance.random() < 0.2)
+        except InputError:
+            refused += 1
+        except (Exception, pl.exceptions.PanicException) as error:
+            stack = traceback.extract_tb(error.__traceback__)
+            line = [frame for frame in stack if "site-packages" not in frame.filename][-1]
+            if (finding := (type(error), line.filename, line.lineno)) not in findings:
+                findings.add(finding)
+                kept = shutil.copytree(root, work / f"finding-{target}-{len(findings)}")
+                print(f"{kept}: {line.filename}:{line.lineno}: {error!r:.200}", flush=True)
+        file.write_bytes(original)
+        runs += 1
+    print(f"{target}: {runs:,} executions, {refused:,} refused, {len(findings)} findings")
+    return len(findings)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", default=list(TARGETS), help=", ".join(TARGETS))
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    if len(options.targets) == 1:
+        work = Path(tempfile.mkdtemp(prefix="fuzz-"))
+        if fuzz(options.targets[0], options.seconds, options.seed, work):
+            return 1
+        shutil.rmtree(work)
+        return 0
+    command = [sys.executable, "-m", "benchmarks.fuzz", f"--seconds={options.seconds}"]
+    one_thread = os.environ | {"POLARS_MAX_THREADS": "1"}
+    children = [
+        subprocess.Popen([*command, f"--seed={options.seed}", target], env=one_thread)
+        for target in options.targets
+    ]
+    return int(any([child.wait() for child in children]))  # noqa: C419 (wait for every one)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

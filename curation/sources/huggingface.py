@@ -1,0 +1,150 @@
+"""Parquet files of images, as Hugging Face datasets are published."""
+
+import json
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from curation.errors import InputError
+from curation.sources import listing
+from curation.sources.delimited import find_column, heading
+from curation.sources.listing import Listing, as_names, keep_apart, make_listing, stamps_within
+from curation.sources.storage import Disk
+from curation.sources.streams import Parking
+from curation.sources.table import open_parquet
+from curation.sources.tree import reading
+
+BATCH_ROWS = 64
+
+
+def image_column(schema: pa.Schema) -> str | None:
+    """The path of the column that holds encoded images."""
+    found: list[tuple[bool, bool, int, str]] = []
+    for field in schema:
+        nested = pa.types.is_struct(field.type) and field.type.get_field_index("bytes") >= 0
+        held = field.type["bytes"].type if nested else field.type
+        if held in (pa.binary(), pa.large_binary(), pa.binary_view()):
+            name = f"{field.name}.bytes" if nested else field.name
+            found.append(
+                (heading(field.name) not in ("image", "img"), not nested, len(found), name)
+            )
+    return min(found)[-1] if found else None
+
+
+@dataclass
+class _Cursor:
+    batches: Iterator[pa.Array]
+    position: int
+    batch: pa.Array
+
+
+_parking: Parking[_Cursor] = Parking(room=8)
+
+
+@dataclass(frozen=True)
+class ParquetReader:
+    """Parquet is entered only at the start of a row group, so readers resume where one stopped."""
+
+    disk: Disk
+
+    def read(self, rows: pl.DataFrame) -> list[bytes | None]:
+        found: list[bytes | None] = [None] * rows.height
+        groups = rows.with_row_index("place").sort("file", "group", "row")
+        with reading(self.disk.root):
+            for stream, wanted in groups.group_by("file", "group", "version", maintain_order=True):
+                name, group, _ = stream
+                cursor = _parking.take(stream, 0, wanted["row"][0])
+                cursor = cursor or _Cursor(self._batches(name, group), 0, pa.nulls(0))
+                with suppress(StopIteration):  # The file has shrunk since it was listed.
+                    for place, row in wanted.select("place", "row").iter_rows():
+                        while row >= cursor.position + len(cursor.batch):
+                            cursor.position += len(cursor.batch)
+                            cursor.batch = next(cursor.batches)
+                        data = cursor.batch[row - cursor.position].as_py()
+                        found[place] = data if len(data or b"") <= listing.MAX_IMAGE_BYTES else None
+                    _parking.park(stream, cursor)
+        return found
+
+    def _batches(self, name: str, group: int) -> Iterator[pa.Array]:
+        with open_parquet(self.disk, name) as file:
+            column = [image_column(file.schema_arrow)]
+            for batch in file.iter_batches(BATCH_ROWS, [group], column, use_threads=False):
+                yield pa.Table.from_batches([batch]).flatten().column(0)
+
+
+def list_parquet(disk: Disk, parts: dict[str, int], *, reference: bool) -> Listing:
+    """List the images in the parts, which are given with their stamps."""
+    shards = []
+    for name, stamp in parts.items():
+        with open_parquet(disk, name) as file:
+            shard = _shard(file, disk.path(name), reference=reference)
+        places = pl.int_range(shard.height, eager=True)
+        shards.append(
+            shard.with_columns(
+                stamps_within(stamp, places),
+                key=pl.format("{}/{}", pl.lit(name), places),
+                file=pl.lit(name),
+                version=pl.lit(stamp, pl.UInt64),
+                folder=pl.lit(posixpath.dirname(name)),
+            )
+        )
+    items = keep_apart(pl.concat(shards), pl.col("folder"))
+    # Stored paths are often bare file names, which repeat from one identity to the next.
+    for keys in items.select("path", within=pl.format("{}/{}", "identity", "path")):
+        if keys.drop_nulls().n_unique() == items.height:
+            items = items.with_columns(key=keys)
+            break
+    return make_listing("parquet", items.drop("path", "folder"), ParquetReader(disk))
+
+
+def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame:
+    schema, rows = file.schema_arrow, file.metadata.num_rows
+    headings = [heading(name) for name in schema.names]
+
+    def column(key: str, others: tuple[str, ...]) -> pl.Series:
+        place = find_column(headings, key, others, where)
+        if place is None:
+            return pl.repeat(None, rows, dtype=pl.String, eager=True).alias(key)
+        name = schema.names[place]
+        values = as_names(pl.Series(name, file.read([name]).column(0)), where)
+        if classes := _class_names(schema, name):
+            return values.replace_strict(classes, default=None).alias(key)
+        # Numbers without names would pass for groups, and -1 is the label of the unlabelled.
+        numbers = r"^-1$" if key == "identity" else r"^-?\d+$"
+        return values.set(values.str.contains(numbers).fill_null(False), None).alias(key)
+
+    identity = column("identity", listing.IDENTITY_NAMES)
+    if identity.null_count() and not reference:
+        raise InputError(
+            f"{where}: row {identity.is_null().arg_true()[0]} has no identity. Its columns are "
+            f"{', '.join(schema.names)}. Give every image one in a column called identity or label."
+        )
+    path = str(image_column(schema)).removesuffix(".bytes") + ".path"
+    stored = file.read([path]).flatten()
+    sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    if sum(sizes) != rows or len(identity) != rows or min(sizes, default=0) < 0:
+        raise pa.ArrowInvalid("its row counts disagree")
+    groups = pl.DataFrame({"group": np.repeat(np.arange(len(sizes)), sizes)})
+    return groups.with_columns(
+        identity,
+        column("ethnicity", listing.ETHNICITY_NAMES),
+        column("gender", listing.GENDER_NAMES),
+        path=as_names(pl.Series(stored[0]), where) if stored.columns else pl.lit(None, pl.String),
+        row=pl.int_range(pl.len()).over("group"),
+    )
+
+
+def _class_names(schema: pa.Schema, column: str) -> dict[str, str]:
+    """A ClassLabel's names by number, unless two classes share one."""
+    with suppress(ValueError, LookupError, TypeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        names = [str(name) for name in features[column]["names"]]
+        if len(set(names)) == len(names):
+            return {str(number): name for number, name in enumerate(names)}
+    return {}
