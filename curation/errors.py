@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class CurationError(Exception):
@@ -14,6 +15,18 @@ class InputError(CurationError):
     """Wrong input or settings (exit status 2). Trying again cannot help."""
 
     exit_status = 2
+
+
+class NoIdentitiesError(InputError):
+    """A source's images are not grouped into identities."""
+
+
+class GateError(CurationError):
+    """A run broke one of its recipe's gates. Trying again cannot help."""
+
+    def __init__(self, message: str, folder: Path) -> None:
+        super().__init__(message)
+        self.folder = folder
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

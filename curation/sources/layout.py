@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from curation.errors import InputError
+from curation.errors import NoIdentitiesError
 from curation.progress import log
 
 LARGEST_LONE_PERSON = 1000
@@ -27,7 +27,7 @@ def with_identities(images: pl.DataFrame, where: str, *, reference: bool) -> pl.
     folders = paths.str.extract(r"(?s)^(.*)/")
     identities = _from_folders(paths, folders, where, reference=reference)
     if identities is None and not reference:
-        raise InputError(
+        raise NoIdentitiesError(
             f"{where} holds {len(paths):,} images, but no identities can be found in their paths. "
             "Put each person's images in a folder of their own, name the files "
             "<identity>_<n>.png, or give a CSV list with the columns path and identity."
