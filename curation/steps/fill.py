@@ -18,6 +18,14 @@ def largest(limit: int, fits: Callable[[int], object]) -> int:
     return bisect_left(range(1, limit + 1), True, key=lambda number: not fits(number))
 
 
+def turns(labels: Ints) -> Ints:
+    """How many earlier items have the same label. Sorting by it takes from each label in turn."""
+    order = np.argsort(labels, kind="stable")
+    result = np.empty_like(order)
+    result[order] = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    return result
+
+
 def water_fill(capacity: Ints, total: int, place: Order) -> Ints:
     """Raise everyone to one level, or to their capacity, so that `total` is used."""
     if capacity.sum() <= total:

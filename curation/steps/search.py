@@ -9,14 +9,16 @@ import numpy as np
 
 from curation.arrays import Floats, Ints, Rows
 from curation.progress import Advance
-from curation.steps.search_codes import Coder, plan_coder
+from curation.steps.search_codes import plan_coder
 from curation.steps.search_engines import Engine, fastest_engine
 from curation.steps.search_exact import scores
-from curation.steps.search_screen import Screen, Survivors
+from curation.steps.search_screen import CodedScreen, Screen, Survivors
 
 # In multiplications. NumPy does about 1e11 a second, and torch takes seconds to import.
 WORTH_PLANNING = 5e10
 WORTH_IMPORTING = 3e11
+READING = 64
+"""Reading a gallery costs about as much as this many queries."""
 SURVIVORS_AT_ONCE = 100_000
 
 Pairs = tuple[Ints, Ints, Floats]
@@ -95,10 +97,11 @@ class Gallery:
     def _prepare(self, queries: Rows, floor: float, share: float = 1) -> Screen:
         """The screen to use, made again once the work so far would repay a faster one."""
         with self._lock:
-            self._work += share * len(queries) * len(self.vectors) * self.vectors.shape[1]
+            self._work += (
+                (share * len(queries) + READING) * len(self.vectors) * self.vectors.shape[1]
+            )
             if self._work < WORTH_PLANNING:
-                self._screen = self._screen or Screen(self.vectors, Coder(), Engine())
-                return self._screen
+                return self._screen or Screen(self.vectors, Engine())
             worth = self._work >= WORTH_IMPORTING or "torch" in sys.modules
             engine = fastest_engine(self.device) if worth else Engine()
             if (
@@ -108,7 +111,7 @@ class Gallery:
             ):
                 self._screen, self._planned_for = None, floor  # frees the old one first
                 coder = plan_coder(queries, self.vectors, floor, engine.cost)
-                self._screen = Screen(self.vectors, coder, engine)
+                self._screen = CodedScreen(self.vectors, coder, engine)
             return self._screen
 
 

@@ -1,4 +1,4 @@
-"""A gallery in int8, and the pass over it that rules out nearly every pair."""
+"""The pass over a gallery that rules out nearly every pair."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,8 +25,46 @@ class Survivors(NamedTuple):
 
 
 class Screen:
+    """Screens by float32 products, which needs no preparation."""
+
+    def __init__(self, vectors: Rows, engine: Engine) -> None:
+        self.vectors, self.engine = vectors, engine
+        self.order = np.arange(len(vectors))
+
+    def scan(
+        self, block: Floats, limit: Floats, ceiling: Floats | None = None, start: int = 0
+    ) -> Iterator[Survivors]:
+        """Yield, a tile at a time, every pair that may reach its query's `limit`.
+
+        Args:
+            limit: Read afresh for each tile, so the caller may raise it along the way.
+            ceiling: Asks for each query's best match alone. `limit` then rises to what the best is
+                proven to reach, and `ceiling` to what it is proven not to exceed.
+            start: Positions before this may be skipped.
+        """
+        for left in range(start, len(self.order), self.engine.tile):
+            yield self._scan_tile(block, np.arange(len(block)), left, limit, ceiling)
+
+    def _scan_tile(
+        self, block: Floats, rows: Ints, left: int, limit: Floats, ceiling: Floats | None
+    ) -> Survivors:
+        product = block[rows] @ self.vectors[self.order[left : left + self.engine.tile]].T
+        top, doubt = np.minimum(product.max(axis=1), 1), np.float32(rounding(block.shape[1]))
+        if ceiling is not None:
+            ceiling[rows] = np.maximum(ceiling[rows], top + doubt)
+            limit[rows] = np.maximum(limit[rows], top - doubt)
+        near = top + doubt >= limit[rows]
+        rows, product = rows[near], product[near]
+        which, columns = positions(product >= (limit[rows] - doubt)[:, None])
+        return Survivors(rows[which], left + columns, product[which, columns] + doubt)
+
+
+class CodedScreen(Screen):
+    """Screens by int8 codes, which it makes once and holds."""
+
     def __init__(self, vectors: Rows, coder: Coder, engine: Engine) -> None:
-        self.vectors, self.coder, self.engine = vectors, coder, engine
+        super().__init__(vectors, engine)
+        self.coder = coder
         # One scale for all rows, so that a tile's products can be compared as they are.
         some = sample(vectors, 2048, np.random.default_rng(0))
         reach = max(float(np.abs(coder.heads(some)).max()), 1e-3)
@@ -53,14 +91,6 @@ class Screen:
     def scan(
         self, block: Floats, limit: Floats, ceiling: Floats | None = None, start: int = 0
     ) -> Iterator[Survivors]:
-        """Yield, a tile at a time, every pair that may reach its query's `limit`.
-
-        Args:
-            limit: Read afresh for each tile, so the caller may raise it along the way.
-            ceiling: Asks for each query's best match alone. `limit` then rises to what the best is
-                proven to reach, and `ceiling` to what it is proven not to exceed.
-            start: Tiles that end before this position are skipped.
-        """
         engine, count = self.engine, len(block)
         codes = self.coder.encode(block)
         queries = engine.load(np.pad(codes.values, ((0, padded(count) - count), (0, 0))))
@@ -84,19 +114,9 @@ class Screen:
             cuts = np.clip((limit[rows] - slack[rows]) / scale[rows] - 1, -(2.0**30), 2.0**30)
             found = engine.find(product, rows, cuts, (len(rows) + 64) * len(tile) // CROWDED)
             if found is None:
-                yield self._rescan(block, rows, left, limit, best_only=ceiling is not None)
+                yield self._scan_tile(block, rows, left, limit, ceiling)
                 continue
             which, columns = np.divmod(found[0], len(tile))
             real = left + columns < len(self.order)
             rows = rows[which[real]]
             yield Survivors(rows, left + columns[real], found[1][real] * scale[rows] + slack[rows])
-
-    def _rescan(
-        self, block: Floats, rows: Ints, left: int, limit: Floats, *, best_only: bool
-    ) -> Survivors:
-        product = block[rows] @ self.vectors[self.order[left : left + self.engine.tile]].T
-        doubt = np.float32(rounding(block.shape[1]))
-        if best_only:
-            limit[rows] = np.maximum(limit[rows], product.max(axis=1) - doubt)
-        which, columns = positions(product >= (limit[rows] - doubt)[:, None])
-        return Survivors(rows[which], left + columns, product[which, columns] + doubt)

@@ -1,4 +1,4 @@
-"""Keep a large set of identities in which no two conflict."""
+"""Keep the largest set of identities in which no two conflict: a maximum independent set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from curation.arrays import Floats, Ints, Mask
+from curation.steps.fill import largest, turns
+from curation.steps.search import Gallery
+from curation.steps.separate_balance import HEAT, Balance, balanced_set
+from curation.steps.separate_crowd import count_conflicts, degree_bound, keep_in_order
+from curation.steps.separate_graph import Graph, heavier, improve, in_order, least_conflicted_first
+from curation.steps.separate_solve import Solver, heaviest_set, most_images
+
+MOST_CONFLICTS = 4_000_000
+"""No more pairs than this are ever stored."""
 
 
 @dataclass(frozen=True)
 class Separation:
     kept: Mask
+    """Every identity that is left out conflicts with one that is kept."""
     upper_bound: int
+    """No set without a conflict is larger."""
     keep_first: int
+    """How many the papers' rule keeps: each in listed order, unless it conflicts with one kept."""
     exact: bool
+    """Whether the count, or under balance the balanced total and then the count, is proven best."""
 
 
 def separate(
@@ -26,15 +39,79 @@ def separate(
     listed: Ints | None = None,
     device: str = "cpu",
 ) -> Separation:
-    conflict = centres @ centres.T > threshold
-    np.fill_diagonal(conflict, False)
+    """Choose among identities whose centres are over the threshold. The work is fixed, not timed.
 
-    def in_order(order: Ints) -> Mask:
-        kept = np.zeros(len(centres), bool)
-        for identity in order:
-            kept[identity] = not (conflict[identity] & kept).any()
-        return kept
+    Args:
+        sizes: Each identity's clean images. Among equal counts more images win, then lower indices.
+        group: Each identity's place in `shares`, or -1. Given these, the most identities that can
+            be had in those shares comes before the count.
+        listed: The identities in the order that the keep-first rule takes them.
+    """
+    listed = np.arange(len(centres)) if listed is None else listed
+    if group is None or not shares:
+        group, shares = np.full(len(centres), -1), ()
+    sizes = sizes.astype(np.int64)
+    if (graph := _conflicts(centres, threshold, device, MOST_CONFLICTS)) is not None:
+        return separate_graph(graph, sizes, group, shares, listed)
 
-    kept = in_order(np.lexsort((-sizes, conflict.sum(axis=1))))
-    first = in_order(np.arange(len(centres)) if listed is None else listed)
-    return Separation(kept, len(centres), int(first.sum()), bool(kept.all()))
+    # A collapsed generator. Take the least conflicted first, then search for better among
+    # that answer and as many of the least conflicted as there is room for.
+    degree = count_conflicts(centres, threshold)
+    order = np.lexsort((-sizes, degree))
+    first = keep_in_order(centres, threshold, listed)
+    start = max(keep_in_order(centres, threshold, order), first, key=np.count_nonzero)
+    queue = order[np.argsort(turns(group[order]), kind="stable")]
+    reach = int(start.sum())
+    room = largest(
+        len(queue), lambda n: np.minimum(degree[queue[:n]], n + reach).sum() <= MOST_CONFLICTS
+    )
+    few = np.union1d(np.flatnonzero(start), queue[:room])
+    graph = _conflicts(centres[few], threshold, device, np.inf)
+    assert graph is not None
+    start_first = np.argsort(~start[few], kind="stable")
+    chosen = few[separate_graph(graph, sizes[few], group[few], shares, start_first).kept]
+    kept = keep_in_order(centres, threshold, np.append(chosen, order[~np.isin(order, chosen)]))
+    bound = degree_bound(degree)
+    return Separation(kept, bound, int(first.sum()), bool(kept.sum() == bound and not shares))
+
+
+def separate_graph(
+    whole: Graph, sizes: Ints, group: Ints, shares: Sequence[float], listed: Ints
+) -> Separation:
+    """`separate`, for conflicts that are already known."""
+    kept = whole.degree == 0
+    contested, assured = np.flatnonzero(~kept), int(kept.sum())
+    if not len(contested):
+        return Separation(kept, assured, assured, exact=True)
+    graph, sizes, ones = whole.among(contested), sizes[contested], np.ones_like(contested)
+
+    first = in_order(graph, np.searchsorted(contested, listed[~kept[listed]]))
+    start = heavier(graph, ones, in_order(graph, np.lexsort((-sizes, graph.degree))), first)
+    start = heavier(graph, ones, least_conflicted_first(graph, sizes), start)
+    solver = Solver()
+    chosen, bound = heaviest_set(graph, ones, start, solver, HEAT)
+    exact = bool(chosen.sum() == bound)
+    if shares:
+        counts = np.bincount(group[kept] + 1, minlength=len(shares) + 1)[1:]
+        chosen, exact = balanced_set(
+            Balance(graph, sizes, group[contested], counts, shares), chosen
+        )
+    else:
+
+        def take(vertex: int, evicted: Ints) -> bool:
+            return all((sizes[vertex], -vertex) > (sizes[other], -other) for other in evicted)
+
+        chosen = improve(graph, most_images(graph, ones, sizes, chosen, solver), take, most=1)
+    kept[contested] = chosen
+    return Separation(kept, assured + bound, assured + int(first.sum()), exact)
+
+
+def _conflicts(centres: Floats, threshold: float, device: str, most: float) -> Graph | None:
+    """The graph of conflicts, or None if there are more than `most`."""
+    edges, count = [np.empty((2, 0), np.int32)], 0
+    for pairs in Gallery(centres, device).links(threshold):
+        edges.append(np.array(pairs, np.int32))
+        count += len(pairs[0])
+        if count > most:
+            return None
+    return Graph.of_edges(len(centres), *np.concatenate(edges, axis=1))

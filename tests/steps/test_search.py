@@ -15,7 +15,7 @@ from curation.steps.search import Gallery
 from curation.steps.search_codes import Coder, plan_coder
 from curation.steps.search_engines import Engine, TorchEngine
 from curation.steps.search_exact import over
-from curation.steps.search_screen import Screen
+from curation.steps.search_screen import CodedScreen, Screen
 
 
 class DeviceEngine(TorchEngine):
@@ -40,14 +40,14 @@ def brute_force(queries, vectors):
 
 
 def gallery_with(vectors, engine, cut):
-    """A gallery with small tiles, whose codes keep `cut` arbitrary dimensions."""
+    """A gallery with small tiles, whose codes keep a share `cut` of the axes. 0: no codes."""
     engine = ENGINES[engine]()
     engine.block, engine.tile = 64, 96
     width = vectors.shape[1]
     turn = np.linalg.qr(np.random.default_rng(1).standard_normal((width, width)))[0]
     coder = Coder(turn[:, : max(int(cut * width), 1)].astype(np.float32) if cut < 1 else None)
     gallery = Gallery(vectors)
-    gallery._screen = Screen(vectors, coder, engine)
+    gallery._screen = CodedScreen(vectors, coder, engine) if cut else Screen(vectors, engine)
     return gallery
 
 
@@ -86,7 +86,7 @@ def assert_best(found, truth, floor):
     seed=st.integers(0, 2**32),
     kind=st.sampled_from(["plain", "collapsed", "spiky", "repeated"]),
     width=st.sampled_from([3, 20, 128, 512]),
-    cut=st.sampled_from([0.5, 0.9, 1]),
+    cut=st.sampled_from([0.5, 0.9, 1, 0]),
     threshold=st.sampled_from([-0.2, 0.3, 0.5, 0.7, 0.99]),
 )
 def test_every_search_equals_brute_force(engine, seed, kind, width, cut, threshold):
@@ -140,10 +140,13 @@ def test_a_score_does_not_depend_on_the_other_queries():
     assert alone == together.score[[0, 7, 1099]].tolist()
 
 
-def test_the_ceiling_is_close_to_the_best_similarity():
+@pytest.mark.parametrize("cut", [0, 1])
+def test_the_ceiling_is_close_to_the_best_similarity(cut):
     space = Space(512)
     vectors, queries = space.people(2000), space.people(100)
-    gap = Gallery(vectors).best(queries, 0.7).ceiling - (queries @ vectors.T).max(axis=1)
+    gap = gallery_with(vectors, "numpy", cut).best(queries, 0.7).ceiling - (
+        queries @ vectors.T
+    ).max(axis=1)
     assert gap.min() > 0 and gap.max() < 0.04
 
 
@@ -172,12 +175,12 @@ def test_small_searches_skip_torch_and_large_ones_survive_saturating_int8():
     script = """
 import sys
 import numpy as np
-from curation.steps import search
+from curation.steps import search, search_codes
 vectors = np.sign(np.random.default_rng(0).standard_normal((300, 256), np.float32)) / 16
 assert search.Gallery(vectors).best(vectors, 0.99).index.tolist() == list(range(300))
 assert "torch" not in sys.modules
 search.WORTH_PLANNING = search.WORTH_IMPORTING = 0
-search.plan_coder = lambda *_: search.Coder()
+search.plan_coder = lambda *_: search_codes.Coder()
 assert search.Gallery(vectors).best(vectors, 0.99).index.tolist() == list(range(300))
 """
     without_vnni = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
