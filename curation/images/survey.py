@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 
 SAMPLE_SIZE = 200
 
-OFF_TEMPLATE_PIXELS = 5.0
-MAX_OFF_TEMPLATE_SHARE = 0.25
+# Pixels of displacement, by image width. The detector's own noise is 3 on frontal faces and 4 on
+# profiles. SynFace, the one narrow set, was cropped on other landmarks and lies 10 away.
+TOLERANCE = {112: 7.5, 96: 12.0}
+MAX_SHARE_OFF = 0.3
+MAX_SHARE_FAR_OFF = 0.05
 
 SKIN = np.s_[56:90, 38:74]
 TINT = 0.05
@@ -98,14 +101,18 @@ def _with_detector(name: str, detector: str) -> Preparation:
 
 def _on_template(name: str, images: Iterable[Pixels], detector: "Detector") -> bool:
     """Whether the dataset's crop-sized images can be used as they are."""
-    crops = [
-        template.letterbox(pixels) for pixels in images if pixels.shape[:2] in template.CROP_SHAPES
-    ]
+    crops = [pixels for pixels in images if pixels.shape[:2] in template.CROP_SHAPES]
     if not crops:  # Any that the sample missed are unchecked.
         return False
-    found = [points for crop in crops if (points := detector.landmarks(crop)) is not None]
-    off = sum(template.displacement(points) > OFF_TEMPLATE_PIXELS for points in found)
-    if off > MAX_OFF_TEMPLATE_SHARE * len(found):
+    found = np.array(
+        [
+            template.displacement(points) / TOLERANCE[crop.shape[1]]
+            for crop in crops
+            if (points := detector.landmarks(template.letterbox(crop))) is not None
+        ]
+    )
+    off, far_off = (found > 1).sum(), (found > 2).sum()
+    if off > MAX_SHARE_OFF * len(found) or far_off > MAX_SHARE_FAR_OFF * len(found):
         log.info(f"{name}: {off} of {len(found)} sampled crops are off the template. Aligning all.")
         return False
     if len(found) < len(crops) / 2:
