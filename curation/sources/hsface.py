@@ -11,6 +11,7 @@ from typing import Any
 import lmdb
 import msgpack
 import polars as pl
+from lmdb.verify import VerifyError, verify
 
 from curation.errors import InputError
 from curation.sources.listing import (
@@ -78,6 +79,7 @@ def parse_sample(value: bytes | memoryview) -> tuple[bytes, str] | None:
 
 
 def _labels(path: str) -> tuple[list[bytes], list[str]]:
+    _verify(path)
     keys: list[bytes] = []
     labels = []
     with _transaction(path) as records:
@@ -94,6 +96,16 @@ def _labels(path: str) -> tuple[list[bytes], list[str]]:
     return keys, labels
 
 
+def _verify(path: str) -> None:
+    """LMDB trusts the file that it maps into memory, so a damaged one would kill the process."""
+    try:
+        problems = verify(path, subdir=False)
+    except VerifyError as error:
+        problems = [str(error)]
+    if problems:
+        raise InputError(f"{path} is cut off or damaged ({problems[0]}). Fetch it again.")
+
+
 @contextmanager
 def _transaction(path: str) -> Iterator[Any]:
     try:
@@ -101,7 +113,7 @@ def _transaction(path: str) -> Iterator[Any]:
             _locks.setdefault(os.getpid(), threading.Lock()),
             lmdb.open(path, subdir=False, readonly=True, lock=False, create=False) as store,
         ):
-            # The file is mapped into memory, so reading past its end would kill the process.
+            # It may have been cut since it was verified.
             if Path(path).stat().st_size < (store.info()["last_pgno"] + 1) * store.stat()["psize"]:
                 raise lmdb.Error("it is cut off")
             with store.begin(buffers=True) as records:

@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 from curation.errors import InputError
 from curation.sources import listing
 from curation.sources.delimited import find_column, heading
-from curation.sources.listing import Listing, as_names, keep_apart, make_listing, stamps_within
+from curation.sources.listing import Listing, keep_apart, make_listing, stamps_within
+from curation.sources.parquet import has_column, open_parquet, read_names
 from curation.sources.storage import Disk
 from curation.sources.streams import Parking
-from curation.sources.table import open_parquet
 from curation.sources.tree import reading
 
 BATCH_ROWS = 64
@@ -105,6 +105,9 @@ def list_parquet(disk: Disk, parts: dict[str, int], *, reference: bool) -> Listi
 
 def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame:
     schema, rows = file.schema_arrow, file.metadata.num_rows
+    sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    if sum(sizes) != rows or min(sizes, default=0) < 0:
+        raise pa.ArrowInvalid("its row counts disagree")
     headings = [heading(name) for name in schema.names]
 
     def column(key: str, others: tuple[str, ...]) -> pl.Series:
@@ -112,7 +115,7 @@ def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame
         if place is None:
             return pl.repeat(None, rows, dtype=pl.String, eager=True).alias(key)
         name = schema.names[place]
-        values = as_names(pl.Series(name, file.read([name]).column(0)), where)
+        values = read_names(file, name, where)
         if classes := _class_names(schema, name):
             return values.replace_strict(classes, default=None).alias(key)
         # Numbers without names would pass for groups, and -1 is the label of the unlabelled.
@@ -126,16 +129,12 @@ def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame
             f"{', '.join(schema.names)}. Give every image one in a column called identity or label."
         )
     path = str(image_column(schema)).removesuffix(".bytes") + ".path"
-    stored = file.read([path]).flatten()
-    sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-    if sum(sizes) != rows or len(identity) != rows or min(sizes, default=0) < 0:
-        raise pa.ArrowInvalid("its row counts disagree")
     groups = pl.DataFrame({"group": np.repeat(np.arange(len(sizes)), sizes)})
     return groups.with_columns(
         identity,
         column("ethnicity", listing.ETHNICITY_NAMES),
         column("gender", listing.GENDER_NAMES),
-        path=as_names(pl.Series(stored[0]), where) if stored.columns else pl.lit(None, pl.String),
+        path=read_names(file, path, where) if has_column(file, path) else pl.lit(None, pl.String),
         row=pl.int_range(pl.len()).over("group"),
     )
 

@@ -6,7 +6,6 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from curation.errors import InputError
 from curation.progress import log
 
 MAX_IMAGE_BYTES = 64 << 20
@@ -87,26 +86,6 @@ def keep_apart(items: pl.DataFrame, part: pl.Expr) -> pl.DataFrame:
         "identities start with the name of their part."
     )
     return items.with_columns(identity=pl.format("{}/{}", part, "identity").str.strip_prefix("/"))
-
-
-def as_names(column: pl.Series, where: str) -> pl.Series:
-    """A Parquet column of identities or keys as strings. Blanks become null."""
-    if column.dtype.is_float():  # What pandas makes of integers.
-        exact = 2**24 if column.dtype == pl.Float32 else 2**53
-        column = column.fill_nan(None)
-        if ((column != column.floor()) | (column.abs() > exact)).any():
-            raise InputError(
-                f"The '{column.name}' column of {where} holds floats that are not exact whole "
-                "numbers. Write it as strings or integers."
-            )
-        column = column.cast(pl.Int64)
-    try:
-        return column.cast(pl.String).replace("", None)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(
-            f"The '{column.name}' column of {where} is {column.dtype}. "
-            "Write it as strings or integers."
-        ) from error
 
 
 def stamps_within(container: int, places: pl.Series) -> pl.Series:

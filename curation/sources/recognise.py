@@ -14,9 +14,10 @@ from curation.sources.kinds import is_run
 from curation.sources.layout import with_identities
 from curation.sources.listing import MAX_IMAGE_BYTES, Listing, as_reference, make_listing
 from curation.sources.packs import list_packs, sidecars
+from curation.sources.parquet import open_parquet
 from curation.sources.parts import join_archives
 from curation.sources.storage import MISSING, locate
-from curation.sources.table import EmbeddingTable, open_parquet, open_table
+from curation.sources.table import EmbeddingTable, open_table
 from curation.sources.tree import Tree, loose_files, reading
 from curation.sources.webdataset import is_webdataset, list_webdataset
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,7 +15,8 @@ import pyarrow.parquet as pq
 from curation.arrays import Floats, Rows, unit
 from curation.errors import InputError
 from curation.files import fingerprint, replacing
-from curation.sources.listing import as_names, as_reference, tidy_labels
+from curation.sources.listing import as_reference, tidy_labels
+from curation.sources.parquet import open_parquet, read_names
 from curation.sources.storage import Disk
 
 METADATA_KEY = b"face_curation"
@@ -24,21 +24,6 @@ MAX_WIDTH = 16_384
 BATCH_VALUES = 1 << 20
 GROUP_VALUES = 1 << 23
 _COLUMNS = ("identity", "key", "ethnicity", "gender", "content_hash")
-
-
-@contextmanager
-def open_parquet(disk: Disk, name: str) -> Iterator[pq.ParquetFile]:
-    """Open a file so that it streams page by page, however large its row groups are."""
-    with disk.open(name) as file:
-        try:
-            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-        except (pa.ArrowException, pl.exceptions.PolarsError, OSError, UnicodeError) as error:
-            if isinstance(error, OSError) and error.errno:  # Arrow's own have no number.
-                raise
-            raise InputError(
-                f"{disk.path(name)} is not a whole Parquet file ({str(error).strip()}). "
-                "Fetch or write it again."
-            ) from error
 
 
 @dataclass(frozen=True)
@@ -83,13 +68,15 @@ class EmbeddingTable:
                 for batch in file.iter_batches(size, columns=["embedding"], use_threads=False):
                     yield _vectors(batch.column(0), self.width, self.disk.path(part), first)
                     first += len(batch)
+                if first != file.metadata.num_rows:
+                    raise pa.ArrowInvalid("its row counts disagree")
 
     def _items_of(self, part: str) -> pl.DataFrame:
         where = self.disk.path(part)
         with open_parquet(self.disk, part) as file:
             present = [name for name in _COLUMNS if name in file.schema_arrow.names]
-            table = pl.DataFrame(file.read(present))
-        items = pl.DataFrame([as_names(column, where) for column in table]).select(
+            table = pl.DataFrame([read_names(file, name, where) for name in present])
+        items = table.select(
             pl.col(name) if name in present else pl.lit(None, pl.String).alias(name)
             for name in _COLUMNS
         )
@@ -161,8 +148,8 @@ def _check_schema(schema: pa.Schema, where: str, *, reference: bool) -> None:
 
 
 def _width(file: pq.ParquetFile, where: str) -> int:
-    first = next(file.iter_batches(1, columns=["embedding"], use_threads=False)).column(0)[0]
-    width = len(first) if first.is_valid else 0
+    first = next(file.iter_batches(1, columns=["embedding"], use_threads=False), None)
+    width = len(first.column(0)[0].as_py() or ()) if first else 0
     if not 0 < width <= MAX_WIDTH:
         raise InputError(
             f"{where}: row 0 has an embedding of {width} values, outside 1 to {MAX_WIDTH:,}. "

@@ -1,0 +1,50 @@
+"""What embedding tables and image Parquet share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from curation.errors import InputError
+from curation.sources.storage import Disk
+
+
+@contextmanager
+def open_parquet(disk: Disk, name: str) -> Iterator[pq.ParquetFile]:
+    """Open a file so that it streams page by page, however large its row groups are."""
+    with disk.open(name) as file:
+        try:
+            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        except (pa.ArrowException, pl.exceptions.PolarsError, OSError, UnicodeError) as error:
+            if isinstance(error, OSError) and error.errno:  # Arrow's own have no number.
+                raise
+            raise InputError(
+                f"{disk.path(name)} is not a whole Parquet file ({str(error).strip()}). "
+                "Fetch or write it again."
+            ) from error
+
+
+def read_names(file: pq.ParquetFile, name: str, where: str) -> pl.Series:
+    """A column of identities, keys or labels, as strings. Blanks become null."""
+    column = file.read([name], use_threads=False).flatten().column(0)
+    column.validate(full=True)
+    if len(column) != file.metadata.num_rows:
+        raise pa.ArrowInvalid("its row counts disagree")
+    try:
+        if pa.types.is_floating(column.type):  # What pandas makes of integers.
+            values = pl.Series(column).fill_nan(None)
+            if (values.abs() > 2 ** (24 if column.type == pa.float32() else 53)).any():
+                raise pa.ArrowInvalid("too large to be exact")
+            column = values.to_arrow().cast(pa.int64())
+        return pl.Series(name, column.cast(pa.large_string())).replace("", None)
+    except pa.ArrowException as error:
+        raise InputError(
+            f"The '{name}' column of {where} holds {column.type} values that cannot serve as "
+            "names. Write it as strings or integers."
+        ) from error
+
+
+def has_column(file: pq.ParquetFile, path: str) -> bool:
+    return any(file.schema.column(place).path == path for place in range(len(file.schema)))
