@@ -1,34 +1,53 @@
 """Which identities stay when not all fit: evenly over k-means clusters, or at random."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from curation.arrays import Floats, Ints
+from curation.errors import CurationError
+from curation.steps.fill import turns
 
 MOST_CLUSTERS = 1000
-IDENTITIES_A_CLUSTER = 20
+# With one thread, the clusters don't depend on how many cores the machine has.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def priority(centres: Floats, method: Literal["coverage", "random"] = "coverage") -> Ints:
-    """Each identity's rank. Under `coverage`, any prefix takes equally from each cluster."""
-    shuffled = np.random.default_rng(0).permutation(len(centres))
-    clusters = min(len(centres) // IDENTITIES_A_CLUSTER, MOST_CLUSTERS)
-    if method == "random" or clusters < 2:
-        return shuffled
-    import faiss
+    """Each identity's rank. Under `coverage`, the ranks go round the clusters, one from each."""
+    order = np.random.default_rng(0).permutation(len(centres))
+    if method == "coverage":
+        # An identity that is already out may have a zero centre, and should take no turn.
+        real = centres.any(axis=1)
+        order, rest = order[real[order]], order[~real[order]]
+        cluster = clusters(centres[order])
+        order = np.append(order[np.argsort(turns(cluster), kind="stable")], rest)
+    return np.argsort(order)
 
-    means = faiss.Kmeans(
-        centres.shape[1],
-        clusters,
-        niter=8,
-        spherical=True,
-        min_points_per_centroid=1,
-        max_points_per_centroid=40,
+
+def clusters(centres: Floats) -> Ints:
+    """Each centre's k-means cluster.
+
+    faiss runs in a process of its own, because its OpenMP and torch's crash together on ARM Macs.
+    """
+    count = min(MOST_CLUSTERS, round(3 * len(centres) ** 0.5), len(centres) // 3)
+    if count < 2:
+        return np.zeros(len(centres), np.int64)
+    script = Path(__file__).with_name("coverage_kmeans.py")
+    child = subprocess.run(
+        [sys.executable, "-P", str(script), str(centres.shape[1]), str(count)],
+        input=np.ascontiguousarray(centres, np.float32).data.cast("B"),
+        capture_output=True,
+        env=os.environ | ONE_THREAD,
     )
-    means.train(centres)
-    cluster = means.assign(centres)[1]
-    order = np.lexsort((shuffled, cluster))
-    turn = np.empty_like(order)
-    turn[order] = np.arange(len(order)) - np.searchsorted(cluster[order], cluster[order])
-    return np.argsort(np.lexsort((shuffled, turn)))
+    if child.returncode:
+        cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise CurationError(
+            f"faiss could not cluster the identities ({cause or f'status {child.returncode}'}). "
+            "Set choose to random to do without it."
+        )
+    return np.frombuffer(child.stdout, np.int64)

@@ -9,7 +9,7 @@ from curation.arrays import Floats, Ints, Mask
 from curation.steps.fill import largest, turns
 from curation.steps.search import Gallery
 from curation.steps.separate_balance import HEAT, Balance, balanced_set
-from curation.steps.separate_crowd import count_conflicts, degree_bound, keep_in_order
+from curation.steps.separate_crowd import degree_bound, find_conflicts, keep_in_order
 from curation.steps.separate_graph import Graph, heavier, improve, in_order, least_conflicted_first
 from curation.steps.separate_solve import Solver, heaviest_set, most_images
 
@@ -51,27 +51,25 @@ def separate(
     if group is None or not shares:
         group, shares = np.full(len(centres), -1), ()
     sizes = sizes.astype(np.int64)
-    if (graph := _conflicts(centres, threshold, device, MOST_CONFLICTS)) is not None:
+    graph, degree = find_conflicts(centres, threshold, device, MOST_CONFLICTS)
+    if graph is not None:
         return separate_graph(graph, sizes, group, shares, listed)
 
     # A collapsed generator. Take the least conflicted first, then search for better among
     # that answer and as many of the least conflicted as there is room for.
-    degree = count_conflicts(centres, threshold)
-    order = np.lexsort((-sizes, degree))
-    first = keep_in_order(centres, threshold, listed)
-    start = max(keep_in_order(centres, threshold, order), first, key=np.count_nonzero)
+    def greedy(order: Ints) -> Mask:
+        return keep_in_order(centres, threshold, order[degree[order] > 0], device) | (degree == 0)
+
+    order, first = np.lexsort((-sizes, degree)), greedy(listed)
+    start = max(greedy(order), first, key=np.count_nonzero)
     queue = order[np.argsort(turns(group[order]), kind="stable")]
-    reach = int(start.sum())
-    room = largest(
-        len(queue), lambda n: np.minimum(degree[queue[:n]], n + reach).sum() <= MOST_CONFLICTS
-    )
-    few = np.union1d(np.flatnonzero(start), queue[:room])
-    graph = _conflicts(centres[few], threshold, device, np.inf)
-    assert graph is not None
+    few = np.union1d(np.flatnonzero(start), queue[: _room(degree[queue], start[degree > 0].sum())])
+    contested = np.flatnonzero(degree[few])
+    links = Gallery(centres[few[contested]], device).links(threshold)
+    graph = Graph.of_links(len(few), [contested[np.array(pairs)] for pairs in links])
     start_first = np.argsort(~start[few], kind="stable")
     chosen = few[separate_graph(graph, sizes[few], group[few], shares, start_first).kept]
-    kept = keep_in_order(centres, threshold, np.append(chosen, order[~np.isin(order, chosen)]))
-    bound = degree_bound(degree)
+    kept, bound = greedy(np.append(chosen, order[~np.isin(order, chosen)])), degree_bound(degree)
     return Separation(kept, bound, int(first.sum()), bool(kept.sum() == bound and not shares))
 
 
@@ -106,12 +104,9 @@ def separate_graph(
     return Separation(kept, assured + bound, assured + int(first.sum()), exact)
 
 
-def _conflicts(centres: Floats, threshold: float, device: str, most: float) -> Graph | None:
-    """The graph of conflicts, or None if there are more than `most`."""
-    edges, count = [np.empty((2, 0), np.int32)], 0
-    for pairs in Gallery(centres, device).links(threshold):
-        edges.append(np.array(pairs, np.int32))
-        count += len(pairs[0])
-        if count > most:
-            return None
-    return Graph.of_edges(len(centres), *np.concatenate(edges, axis=1))
+def _room(degree: Ints, others: int) -> int:
+    """How many from the front can be stored with their conflicts, mutual and with some others."""
+    return largest(
+        len(degree),
+        lambda count: np.minimum(degree[:count], count + others).sum() <= MOST_CONFLICTS,
+    )

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from curation.arrays import Ints, Mask
 from curation.steps.separate_graph import Graph, heavier
 
-WORK = 1.5e7
+WORK = 3e7
 """Fixes the number of rounds for a graph of a given size, so that the answer can be repeated."""
 FEWEST_ROUNDS, MOST_ROUNDS = 200, 2000
 QUENCH = 12

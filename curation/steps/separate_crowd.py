@@ -1,16 +1,41 @@
-"""Work on identities with too many conflicts to store, a tile of pairs at a time."""
+"""Find conflicts, and work on identities that have too many to store, in bounded memory."""
 
 import numpy as np
 
 from curation.arrays import Floats, Ints, Mask
 from curation.progress import track
+from curation.steps.search import Gallery
+from curation.steps.search_codes import sample
 from curation.steps.search_engines import Engine
 from curation.steps.search_exact import over
+from curation.steps.separate_graph import Graph
 
 TILE = 1024
+STRETCH = 8 * TILE
+DENSE = 0.01
+"""Where a larger share of all pairs conflict, whole tiles are counted faster than single pairs."""
 
 
-def count_conflicts(centres: Floats, threshold: float) -> Ints:
+def find_conflicts(
+    centres: Floats, threshold: float, device: str, most: int
+) -> tuple[Graph | None, Ints]:
+    """The graph, unless it has more than `most` edges, and each identity's number of conflicts."""
+    count = len(centres)
+    if count**2 / 2 > most:
+        some = sample(centres, TILE, np.random.default_rng(0))
+        density = np.triu(over(some, some, threshold), 1).mean() * 2
+        if density > DENSE and density * count**2 / 2 > 2 * most:
+            return None, _count_by_tile(centres, threshold)
+    links, degree, found = [], np.zeros(count, np.int64), 0
+    for pairs in Gallery(centres, device).links(threshold):
+        degree += np.bincount(np.concatenate(pairs), minlength=count)
+        found += len(pairs[0])
+        if found <= most:
+            links.append(np.array(pairs, np.int32))
+    return Graph.of_links(count, links) if found <= most else None, degree
+
+
+def _count_by_tile(centres: Floats, threshold: float) -> Ints:
     starts = range(0, len(centres), TILE)
 
     def onwards(top: int) -> Ints:
@@ -30,21 +55,24 @@ def count_conflicts(centres: Floats, threshold: float) -> Ints:
     return degree
 
 
-def keep_in_order(centres: Floats, threshold: float, order: Ints) -> Mask:
-    """Keep each identity in turn unless it conflicts with one already kept."""
-    kept = np.empty(0, np.int64)
-    for start in range(0, len(order), TILE):
-        block = order[start : start + TILE]
-        for left in range(0, len(kept), TILE):
-            earlier = centres[kept[left : left + TILE]]
-            block = block[~over(centres[block], earlier, threshold).any(axis=1)]
-        later = np.triu(over(centres[block], centres[block], threshold), 1)
-        free = np.ones(len(block), bool)
-        for row in range(len(block)):
-            if free[row]:
-                free &= ~later[row]
-        kept = np.append(kept, block[free])
-    return np.isin(np.arange(len(centres)), kept)
+def keep_in_order(centres: Floats, threshold: float, order: Ints, device: str) -> Mask:
+    """Keep each identity of `order` in turn unless it conflicts with one already kept."""
+    kept = np.zeros(len(centres), bool)
+    for start in range(0, len(order), STRETCH):
+        waiting = order[start : start + STRETCH]
+        waiting = waiting[
+            Gallery(centres[kept], device).best(centres[waiting], threshold).index < 0
+        ]
+        while len(waiting):
+            block, waiting = waiting[:TILE], waiting[TILE:]
+            later = np.triu(over(centres[block], centres[block], threshold), 1)
+            free = np.ones(len(block), bool)
+            for row in range(len(block)):
+                if free[row]:
+                    free &= ~later[row]
+            kept[block[free]] = True
+            waiting = waiting[~over(centres[waiting], centres[block[free]], threshold).any(axis=1)]
+    return kept
 
 
 def degree_bound(degree: Ints) -> int:

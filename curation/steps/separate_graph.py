@@ -20,7 +20,9 @@ class Graph:
     """Symmetric, with sorted rows."""
 
     @classmethod
-    def of_edges(cls, size: int, first: Ints, second: Ints) -> "Graph":
+    def of_links(cls, size: int, links: list[NDArray]) -> "Graph":
+        """From blocks of shape (2, edges) that name each edge once."""
+        first, second = np.concatenate([np.empty((2, 0), np.int32), *links], axis=1, dtype=np.int32)
         ends = np.concatenate([first, second]), np.concatenate([second, first])
         matrix = csr_array((np.ones(len(ends[0]), np.int8), ends), shape=(size, size))
         matrix.sort_indices()

@@ -9,7 +9,7 @@ from scipy.optimize import LinearConstraint, milp
 from benchmarks.simulate import Space
 from curation.arrays import unit
 from curation.steps import separate as module
-from curation.steps import separate_solve
+from curation.steps import separate_crowd, separate_solve
 from curation.steps.separate import separate
 
 
@@ -157,8 +157,10 @@ def test_a_crowd_beats_the_greedy_rules_and_is_repeatable():
     np.testing.assert_array_equal(separate(centres, sizes, 0.5).kept, result.kept)
 
 
-@pytest.mark.parametrize("pull", [0.6, 0.75, 0.99])
-def test_a_collapsed_generator_is_separated_without_storing_its_pairs(monkeypatch, pull):
+@pytest.mark.parametrize(("pull", "dense"), [(0.6, 1), (0.75, 0), (0.99, 0)])
+def test_a_collapsed_generator_is_separated_without_storing_its_pairs(monkeypatch, pull, dense):
+    monkeypatch.setattr(separate_crowd, "DENSE", dense)
+    monkeypatch.setattr(separate_crowd, "STRETCH", 1500)
     monkeypatch.setattr(module, "MOST_CONFLICTS", 50_000)
     space = Space(64)
     face = np.repeat(space.people(1), 2400, axis=0)
@@ -174,4 +176,4 @@ def test_a_collapsed_generator_is_separated_without_storing_its_pairs(monkeypatc
     assert_maximal(conflict, result.kept)
     assert result.upper_bound >= result.kept.sum() >= least_conflicted_first(conflict)
     assert result.keep_first == greedy(conflict, range(2500))
-    assert peak < 200e6
+    assert peak < 60e6
