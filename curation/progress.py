@@ -2,13 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from typing import Any, TypeVar
 
 log = logging.getLogger("curation")
 
+Item = TypeVar("Item")
 Advance = Callable[[int], object]
 Display = Callable[[str, int, str], AbstractContextManager[Advance]]
 SECONDS_BETWEEN_LINES = 10
@@ -38,3 +40,13 @@ display: ContextVar[Display] = ContextVar("display", default=log_lines)
 def track(title: str, total: int, unit: str = "images") -> AbstractContextManager[Advance]:
     """Report work: `with track("embed", n) as advance: advance(len(batch))`."""
     return display.get()(title, total, unit)
+
+
+def counted(
+    batches: Iterable[Item], title: str, total: int, size: Callable[[Any], int] = len
+) -> Iterator[Item]:
+    """Report batches of images as they are consumed."""
+    with track(title, total) as advance:
+        for batch in batches:
+            yield batch
+            advance(size(batch))

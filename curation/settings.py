@@ -2,10 +2,10 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from platformdirs import user_cache_path
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 from curation.errors import suggest
 
@@ -134,8 +134,8 @@ class Settings(EmbedSettings):
             return [f"{ethnicity}_{gender}" for ethnicity in ethnicities for gender in GENDERS]
         return list(ethnicities)
 
-    @model_validator(mode="after")
-    def _check_counts(self) -> Self:
+    def check_together(self) -> None:
+        """Not a validator, since flags and a recipe each give only some of the settings."""
         floor = self.min_images + self.repeat_central
         if self.budget < floor:
             raise ValueError(
@@ -146,20 +146,17 @@ class Settings(EmbedSettings):
             raise ValueError(
                 f"max-images ({self.max_images}) is below min-images ({self.min_images})."
             )
-        return self
-
-    @model_validator(mode="after")
-    def _check_shares(self) -> Self:
         known = self._groups(ETHNICITIES)
         for group in self.shares:
             if group not in known:
-                raise ValueError(f"shares names an unknown group '{group}'. {suggest(group, known)}")
+                raise ValueError(
+                    f"shares names an unknown group '{group}'. {suggest(group, known)}"
+                )
         total = sum(self.shares.values())
         if self.shares and not math.isclose(total, 1, abs_tol=0.011):
             raise ValueError(f"shares add up to {total:g}. They must add up to 1.")
         if (self.shares or self.by_gender) and self.balance == "none":
             raise ValueError("shares and by-gender need balance set to identities or images.")
-        return self
 
 
 class Dataset(Strict):

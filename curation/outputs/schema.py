@@ -1,9 +1,11 @@
 """The columns of a run's Parquet files. The writers and the docs' check both read this."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
+import pyarrow.parquet as pq
 
 from curation.steps.verdicts import Reason
 
@@ -107,10 +109,15 @@ TABLES = {
 }
 
 
-def write_table(folder: Path, name: str, table: pl.LazyFrame, run_id: str) -> None:
+def write_table(folder: Path, name: str, parts: Iterable[pl.DataFrame], run_id: str) -> None:
     """Write `name`.parquet with exactly the declared columns and types."""
-    table.with_columns(run_id=pl.lit(run_id), format_version=FORMAT_VERSION).select(
-        pl.col(column).cast(declared.dtype) for column, declared in TABLES[name].items()
-    ).fill_nan(None).sink_parquet(
-        folder / f"{name}.parquet", row_group_size=ROWS_PER_GROUP, compression_level=1
-    )
+    columns = {column: declared.dtype for column, declared in TABLES[name].items()}
+    plain = pl.CompatLevel.oldest()
+    schema = pl.DataFrame(schema=columns).to_arrow(compat_level=plain).schema
+    path = folder / f"{name}.parquet"
+    with pq.ParquetWriter(path, schema, compression="zstd", store_schema=False) as writer:
+        for part in parts:
+            part = part.with_columns(run_id=pl.lit(run_id), format_version=FORMAT_VERSION)
+            part = part.select(pl.col(c).cast(dtype) for c, dtype in columns.items()).fill_nan(None)
+            for group in part.iter_slices(ROWS_PER_GROUP):
+                writer.write_table(group.to_arrow(compat_level=plain))

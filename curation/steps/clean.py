@@ -92,13 +92,11 @@ def stranger_cut(vectors: Rows, groups: Groups, where: Mask, identities: Ints) -
     return round(min(float(median + 3 * deviation), MAX_STRANGER_CUT), 4)
 
 
-def stranger_median(vectors: Rows, owner: Ints, rows: Ints) -> float | None:
-    """The median similarity of images of different identities, given at least three of them."""
-    rows = _spread(rows, 512)
-    if len(np.unique(owner[rows])) < 3:
+def stranger_median(sample: Floats, owner: Ints) -> float | None:
+    """The median similarity of images of different identities, given at least four of them."""
+    if len(np.unique(owner)) < 4:
         return None
-    sample = vectors[rows]
-    return float(np.median((sample @ sample.T)[owner[rows][:, None] != owner[rows]]))
+    return float(np.median((sample @ sample.T)[owner[:, None] != owner]))
 
 
 def _spread(items: Ints, most: int) -> Ints:

@@ -53,7 +53,7 @@ class Verdicts:
         return self.reason == Reason.NO_ROOM
 
     def give(
-        self, rows: Any, reason: Reason, score: Any = np.nan, threshold: Any = np.nan, match: Any = -1
+        self, rows: Any, reason: Any, score: Any = np.nan, threshold: Any = np.nan, match: Any = -1
     ) -> None:
         self.reason[rows] = reason
         self.score[rows] = score

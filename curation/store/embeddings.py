@@ -83,7 +83,9 @@ class Space:
             if fingerprint(runtime) == folder.name and accepts(runtime):
                 runtimes.append((folder, runtime))
         runtimes.sort(key=lambda each: each[1].get("margin", 0))
-        return [(path, how) for folder, how in runtimes for path in sorted(folder.glob("*.shard"))]
+        return [
+            (path, how) for folder, how in runtimes for path in sorted(folder.glob("[!.]*.shard"))
+        ]
 
     def _gather(self, hashes: pl.Series, shards: list[tuple[Path, Description]]) -> Stored:
         records, parts, runtimes = [], [], []

@@ -14,7 +14,7 @@ import polars as pl
 import xxhash
 from numpy.typing import NDArray
 
-from curation.arrays import Floats
+from curation.arrays import Floats, Mask
 from curation.files import content_hash, replacing
 from curation.store.vectors import Part
 
@@ -63,6 +63,15 @@ def read_records(path: Path) -> tuple[NDArray[Any], Part] | None:
             return (records, Part(path, file.tell())) if records.dtype == RECORD else None
     except Exception:  # A damaged header can fail in any way.
         return None
+
+
+def read_shard(path: Path, rows: Mask) -> Batch | None:
+    """Some of a shard's rows, or None if it is damaged."""
+    if not is_intact(path):
+        return None
+    with path.open("rb") as file:
+        records, vectors = np.load(file)[rows], np.load(file)[rows]
+    return Batch(hashes_of(records).to_list(), records["failure"], records["measures"], vectors)
 
 
 def is_intact(path: Path) -> bool:

@@ -1,0 +1,60 @@
+"""`curate cache`."""
+
+from pathlib import Path
+
+from cyclopts import App
+
+from curation.cli.console import show
+from curation.cli.options import Json
+from curation.errors import InputError
+from curation.settings import EmbedSettings
+
+app = App(help="Show what the embedding store holds, or remove some of it.")
+
+
+@app.default
+def contents(*, cache: Path | None = None, json: Json = False) -> None:
+    """Show what the embedding store holds.
+
+    Args:
+        cache: The store's folder.
+    """
+    from tqdm import tqdm
+
+    from curation.store import housekeeping
+
+    held = housekeeping.contents(EmbedSettings(cache=cache).cache_folder)
+    lines = [f"{held['path']}: {tqdm.format_sizeof(held['bytes'], 'B')}"]
+    for kind, label in (("model", "{name} ({fingerprint})"), ("dataset", "{path}")):
+        for each in held[f"{kind}s"]:
+            size = tqdm.format_sizeof(each["bytes"], "B")
+            lines.append(f"{kind:<8}{each['images']:>12,} images{size:>9}  {label.format(**each)}")
+    show("\n".join(lines), held, json)
+
+
+@app.command
+def remove(
+    *,
+    model: str | None = None,
+    dataset: str | None = None,
+    cache: Path | None = None,
+    json: Json = False,
+) -> None:
+    """Remove a model's or a dataset's embeddings.
+
+    Args:
+        model: A model's name or fingerprint, as `curate cache` shows it.
+        dataset: A dataset's path. It need not exist any more.
+        cache: The store's folder.
+    """
+    from curation.recipe import locate
+    from curation.store import housekeeping
+
+    folder = EmbedSettings(cache=cache).cache_folder
+    if model and not dataset:
+        removed = housekeeping.remove_model(folder, model)
+    elif dataset and not model:
+        removed = housekeeping.remove_dataset(folder, locate(dataset, Path.cwd()))
+    else:
+        raise InputError("Say what to remove with either --model or --dataset.")
+    show(f"Removed {removed:,} embeddings.", {"removed": removed}, json)

@@ -1,0 +1,72 @@
+"""The commands that make a run."""
+
+from typing import TYPE_CHECKING
+
+from curation.cli.console import show
+from curation.cli.options import Json, SettingsFlags, given
+
+if TYPE_CHECKING:
+    from curation.outputs.run import Run
+
+
+def clean(
+    *source: str,
+    out: str,
+    reference: tuple[str, ...] = (),
+    json: Json = False,
+    settings: SettingsFlags = None,
+) -> None:
+    """Curate one or more sources into a manifest.
+
+    Args:
+        source: Folders, archives, packs or embedding tables of synthetic faces.
+        out: The run folder. An earlier run there is replaced once this one succeeds.
+        reference: Real people to keep out of the manifest. Repeat it for several sets.
+    """
+    from curation import api
+
+    _show(api.clean(source, out, reference, **given(settings)), json)
+
+
+def run(
+    recipe: str,
+    /,
+    *,
+    catalog: str | None = None,
+    out: str | None = None,
+    json: Json = False,
+    settings: SettingsFlags = None,
+) -> None:
+    """Run a recipe from the catalog.
+
+    Args:
+        recipe: Its name.
+        catalog: The catalog file. Default: data_catalog.yaml in this folder.
+        out: The run folder. Default: a new one under runs/RECIPE, linked as `latest`.
+    """
+    from curation import api
+
+    _show(api.run(recipe, catalog, out, **given(settings)), json)
+
+
+def demo(*, out: str = "demo-run", json: Json = False, settings: SettingsFlags = None) -> None:
+    """Curate drawn faces with planted faults. It needs no data and downloads nothing.
+
+    Args:
+        out: The run folder.
+    """
+    from curation import api
+
+    _show(api.demo(out, **given(settings)), json)
+
+
+def _show(run: "Run", as_json: bool) -> None:
+    from curation.outputs.summary import summarise
+
+    text, data = summarise(run), run.record | {"path": run.path}
+    if run.record["drawn"]:
+        from curation.demo import score
+
+        data["planted"] = score.compare(run.path)
+        text = "\n".join([*score.lines(data["planted"]), "", text])
+    show(text, data, as_json)

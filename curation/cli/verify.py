@@ -1,0 +1,23 @@
+"""`curate verify`."""
+
+from curation.cli.console import show
+from curation.cli.options import EmbedFlags, Json, given
+
+
+def verify(run: str, /, *, json: Json = False, settings: EmbedFlags = None) -> int:
+    """Check a run's promises again, from its files and its inputs. Exits 1 if one is broken.
+
+    Args:
+        run: The run folder.
+    """
+    from curation import api
+
+    result = api.verify(run, **given(settings))
+    lines = []
+    for promise, problems in result.broken.items():
+        verdict = "BROKEN" if problems else "holds"
+        if promise == "no_overlap" and not result.overlap_checked:
+            verdict = "not checked: the run has no reference"
+        lines += [f"{promise.replace('_', ' '):<15}{verdict}", *(f"  {each}" for each in problems)]
+    show("\n".join(lines), {"ok": result.ok, **vars(result)}, json)
+    return 0 if result.ok else 1

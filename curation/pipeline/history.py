@@ -1,0 +1,57 @@
+"""A recipe's runs: one folder each, and a `latest` link that moves only on success."""
+
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from curation.errors import InputError
+from curation.outputs.run import Run
+from curation.pipeline.curate import Runner, curate, directly
+from curation.progress import log
+from curation.recipe import Job
+
+LATEST = "latest"
+
+
+def latest(root: Path) -> Run | None:
+    try:
+        run = Run.open(root / LATEST)
+        for name in ("manifest", "images", "identities"):
+            run.table(name)
+    except InputError:
+        return None
+    return run
+
+
+def curate_next(job: Job, root: Path, runner: Runner = directly) -> Run:
+    """Add a run under `root`, or return the latest one if nothing has changed since."""
+    link = root / LATEST
+    if link.exists() and not link.is_symlink():
+        raise InputError(f"{link} must be a link to the latest run. Move what is there away.")
+    root.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(root / ".queue.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log.info(f"Waiting for another run of {job.name} to end.")
+        lock.acquire()
+    try:
+        _clear_killed_runs(root)
+        name = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")[:-3] + "Z"
+        run = curate(job, root / name, runner, unless_like=latest(root))
+        scratch = root / f".{LATEST}"
+        scratch.unlink(missing_ok=True)
+        scratch.symlink_to(run.path.name, target_is_directory=True)
+        scratch.replace(link)
+    finally:
+        lock.release()
+    return run
+
+
+def _clear_killed_runs(root: Path) -> None:
+    for leftover in root.glob(".2*Z.partial"):
+        shutil.rmtree(leftover, ignore_errors=True)
+    for leftover in root.glob(".2*Z.lock"):
+        leftover.unlink()
