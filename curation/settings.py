@@ -71,6 +71,8 @@ class Settings(EmbedSettings):
     """The fewest images that an identity needs."""
     max_images: int | None = Field(None, ge=1)
     """The most images taken from one identity. Equal to min-images, it fixes the number."""
+    max_identities: int | None = Field(None, ge=1)
+    """The most identities in the manifest. Default: as many as the budget allows."""
 
     quality: Literal["default", "strict", "off"] = "default"
     """default drops only broken images. strict keeps frontal, evenly lit, uncovered faces."""

@@ -61,6 +61,8 @@ def budget(files: Files) -> Problems:
     yield from _any(sizes.filter(pl.col("size") < settings.min_images), "have too few images")
     cap = settings.max_images or settings.budget
     yield from _any(sizes.filter(pl.col("size") > cap), "have more than max-images")
+    if sizes.height > (settings.max_identities or settings.budget):
+        yield f"The manifest has {sizes.height:,} identities, which is over max-identities."
     if (
         manifest.height < settings.budget
         and settings.balance != "images"

@@ -66,6 +66,7 @@ class State:
             budget=settings.budget,
             min_images=settings.min_images,
             max_images=settings.max_images,
+            max_identities=settings.max_identities,
             repeats=settings.repeat_central,
             balance=settings.balance,
             shares=list(settings.group_shares.values()),

@@ -22,6 +22,7 @@ class Rules:
     budget: int
     min_images: int = 3
     max_images: int | None = None
+    max_identities: int | None = None
     repeats: int = 0
     """Extra rows that each kept identity costs."""
     balance: Literal["none", "identities", "images"] = "none"
@@ -97,7 +98,8 @@ def allocate(
 def _choose_identities(
     usable: Mask, grid: Grid, by_source: Ints, rules: Rules, priority: Order
 ) -> Mask:
-    one_each, room = usable.astype(np.int64), rules.budget // rules.cost
+    one_each = usable.astype(np.int64)
+    room = min(rules.budget // rules.cost, rules.max_identities or rules.budget)
     supply = grid.cells(one_each)
     if rules.balance == "none":
         by_group = np.array([room])
