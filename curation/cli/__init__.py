@@ -20,6 +20,7 @@ COMMANDS = {
     "run": "clean:run",
     "embed": "embed:embed",
     "verify": "verify:verify",
+    "export": "export:export",
     "cache": "cache:app",
 }
 """Each command's module in this package, and its function."""

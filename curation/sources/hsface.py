@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from curation.errors import InputError
 from curation.sources.listing import (
     MAX_IMAGE_BYTES,
     Listing,
+    Located,
+    fields,
     keep_apart,
     make_listing,
     stamps_within,
@@ -30,11 +33,12 @@ _locks: dict[int, threading.Lock] = {}
 
 @dataclass(frozen=True)
 class LmdbReader:
-    def read(self, rows: pl.DataFrame) -> list[bytes | None]:
-        found: list[bytes | None] = [None] * rows.height
-        for (path,), wanted in rows.with_row_index("place").group_by("file"):
+    def read(self, rows: Located) -> list[bytes | None]:
+        found: list[bytes | None] = [None] * len(rows)
+        wanted = sorted(enumerate(fields(rows, "file", "record")), key=lambda row: row[1][0])
+        for path, group in groupby(wanted, key=lambda row: row[1][0]):
             with _transaction(path) as records:
-                for place, key in wanted.select("place", "record").iter_rows():
+                for place, (_, key) in group:
                     value = records.get(key, b"")
                     sample = parse_sample(value) if len(value) <= MAX_IMAGE_BYTES else None
                     found[place] = sample[0] if sample else None

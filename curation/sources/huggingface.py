@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,13 +15,21 @@ import pyarrow.parquet as pq
 from curation.errors import InputError
 from curation.sources import listing
 from curation.sources.delimited import find_column, heading
-from curation.sources.listing import Listing, keep_apart, make_listing, stamps_within
+from curation.sources.listing import (
+    Listing,
+    Located,
+    fields,
+    keep_apart,
+    make_listing,
+    stamps_within,
+)
 from curation.sources.parquet import has_column, open_parquet, read_names
 from curation.sources.storage import Disk
 from curation.sources.streams import Parking
 from curation.sources.tree import reading
 
 BATCH_ROWS = 64
+_LOCATOR = ("file", "row_group", "version", "row_in_group")
 
 
 def image_column(schema: pa.Schema) -> str | None:
@@ -43,6 +52,13 @@ class _Cursor:
     position: int
     batch: pa.Array
 
+    def image(self, row: int) -> bytes | None:
+        while row >= self.position + len(self.batch):
+            self.position += len(self.batch)
+            self.batch = next(self.batches)
+        data = self.batch[row - self.position].as_py()
+        return data if len(data or b"") <= listing.MAX_IMAGE_BYTES else None
+
 
 _parking: Parking[_Cursor] = Parking(room=8)
 
@@ -53,21 +69,18 @@ class ParquetReader:
 
     disk: Disk
 
-    def read(self, rows: pl.DataFrame) -> list[bytes | None]:
-        found: list[bytes | None] = [None] * rows.height
-        groups = rows.with_row_index("place").sort("file", "group", "row")
+    def read(self, rows: Located) -> list[bytes | None]:
+        found: list[bytes | None] = [None] * len(rows)
+        groups: dict[tuple[str, int, int], list[tuple[int, int]]] = defaultdict(list)
+        for place, (*stream, row) in enumerate(fields(rows, *_LOCATOR)):
+            groups[tuple(stream)].append((row, place))
         with reading(self.disk.root):
-            for stream, wanted in groups.group_by("file", "group", "version", maintain_order=True):
-                name, group, _ = stream
-                cursor = _parking.take(stream, 0, wanted["row"][0])
-                cursor = cursor or _Cursor(self._batches(name, group), 0, pa.nulls(0))
+            for stream, wanted in groups.items():
+                cursor = _parking.take(stream, 0, min(wanted)[0])
+                cursor = cursor or _Cursor(self._batches(*stream[:2]), 0, pa.nulls(0))
                 with suppress(StopIteration):  # The file has shrunk since it was listed.
-                    for place, row in wanted.select("place", "row").iter_rows():
-                        while row >= cursor.position + len(cursor.batch):
-                            cursor.position += len(cursor.batch)
-                            cursor.batch = next(cursor.batches)
-                        data = cursor.batch[row - cursor.position].as_py()
-                        found[place] = data if len(data or b"") <= listing.MAX_IMAGE_BYTES else None
+                    for row, place in sorted(wanted):
+                        found[place] = cursor.image(row)
                     _parking.park(stream, cursor)
         return found
 
@@ -129,13 +142,13 @@ def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame
             f"{', '.join(schema.names)}. Give every image one in a column called identity or label."
         )
     path = str(image_column(schema)).removesuffix(".bytes") + ".path"
-    groups = pl.DataFrame({"group": np.repeat(np.arange(len(sizes)), sizes)})
+    groups = pl.DataFrame({"row_group": np.repeat(np.arange(len(sizes)), sizes)})
     return groups.with_columns(
         identity,
         column("ethnicity", listing.ETHNICITY_NAMES),
         column("gender", listing.GENDER_NAMES),
         path=read_names(file, path, where) if has_column(file, path) else pl.lit(None, pl.String),
-        row=pl.int_range(pl.len()).over("group"),
+        row_in_group=pl.int_range(pl.len()).over("row_group"),
     )
 
 

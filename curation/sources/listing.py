@@ -1,10 +1,11 @@
 """What every container of images is opened as, and the limits that all of them share."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from curation.progress import log
 
@@ -18,10 +19,20 @@ ETHNICITY_NAMES = ("race",)
 GENDER_NAMES = ("sex",)
 
 
+Located = pl.DataFrame | pa.Table
+"""Rows of a listing. Readers never call Polars on an Arrow table: it hangs in a forked process."""
+
+
+def fields(rows: Located, *names: str) -> list[tuple[Any, ...]]:
+    arrow = isinstance(rows, pa.Table)
+    columns = (rows[name].to_pylist() if arrow else rows[name].to_list() for name in names)
+    return list(zip(*columns, strict=True))
+
+
 class Reader(Protocol):
     """Small, picklable and thread-safe."""
 
-    def read(self, rows: pl.DataFrame) -> list[bytes | None]:
+    def read(self, rows: Located) -> list[bytes | None]:
         """The encoded images of any of a listing's rows, in the order given. None: unreadable."""
 
 

@@ -10,7 +10,7 @@ from curation.errors import InputError
 from curation.progress import log, track
 from curation.sources import recordio
 from curation.sources.layout import labels_in
-from curation.sources.listing import Listing, keep_apart, make_listing, stamps_within
+from curation.sources.listing import Listing, Located, keep_apart, make_listing, stamps_within
 from curation.sources.streams import DamagedError
 from curation.sources.tree import SPAN, File, Tree, as_text
 
@@ -28,7 +28,7 @@ _RECORDS = {
 class RecordReader:
     tree: Tree
 
-    def read(self, rows: pl.DataFrame) -> list[bytes | None]:
+    def read(self, rows: Located) -> list[bytes | None]:
         return [record and recordio.image_of(record) for record in self.tree.read(rows)]
 
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from curation.errors import CurationError, InputError
 from curation.sources.kinds import HEAD_BYTES, magic_kind, suffix_kind
-from curation.sources.listing import MAX_IMAGE_BYTES, MAX_INDEX_BYTES
+from curation.sources.listing import MAX_IMAGE_BYTES, MAX_INDEX_BYTES, Located, fields
 from curation.sources.storage import MISSING, Disk, Entry
 from curation.sources.streams import DECOMPRESSORS, DamagedError, ReadAt, unpack, unpacking
 
@@ -91,8 +91,8 @@ class Tree:
 
     disk: Disk
 
-    def read(self, rows: pl.DataFrame) -> list[bytes | None]:
-        spans = [Span(*row) for row in zip(*(rows[name].to_list() for name in SPAN), strict=True)]
+    def read(self, rows: Located) -> list[bytes | None]:
+        spans = [Span(*row) for row in fields(rows, *SPAN)]
         loose: list[int] = []
         inside: list[int] = []
         for place, span in enumerate(spans):

@@ -1,0 +1,179 @@
+"""Export a run: check its sources, encode its faces, then lay them out for a trainer."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import cv2
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+
+from curation.arrays import FACE_SIZE
+from curation.errors import CurationError, InputError
+from curation.files import content_hash
+from curation.outputs.export import writers
+from curation.outputs.export.occlude import Occluder
+from curation.outputs.export.options import ExportOptions
+from curation.outputs.faces import Faces
+from curation.outputs.folder import publishing
+from curation.outputs.run import Run
+from curation.outputs.training_set import CHUNK, Sample, TrainingSet, changed
+from curation.progress import counted
+from curation.validation import validated
+
+RECORD = "export.json"
+TABLE = "export.parquet"
+_ENCODED = {
+    "row": pl.Int64,
+    "start": pl.Int64,
+    "size": pl.Int64,
+    "suffix": pl.String,
+    "original": pl.Boolean,
+    "occlusion": pl.String,
+    "coverage": pl.Float32,
+}
+_COLUMNS = (
+    "label",
+    "source",
+    "identity",
+    "key",
+    "repeat",
+    "real",
+    "original",
+    "occlusion",
+    "coverage",
+)
+
+
+def export(run: Run | str | Path, out: str | Path, **settings: Any) -> dict[str, Any]:
+    """Publish a run's images at `out`, and return what its export.json says.
+
+    Args:
+        settings: Those of `ExportOptions`. `format` is required.
+    """
+    options = validated(ExportOptions, settings)
+    if "://" in str(out) or not str(out).strip():
+        raise InputError(f"--out '{out}' is not a folder. Write to one, and copy it from there.")
+    run, out = run if isinstance(run, Run) else Run.open(run), Path(out).expanduser()
+    _protect_inputs(run, out, options.real)
+    faces = Faces(run)
+    try:
+        with publishing(out, owned, "an export") as folder:
+            training = TrainingSet.unscreened(faces, options.real, options.detector)
+            for part in training.parts:
+                if not part.real:
+                    _require_unchanged(faces, part.name)
+            # Sources are read front to back, exports written by class or shuffled, and a real
+            # set's classes known only once its failures are. So the images wait in a file.
+            with tempfile.TemporaryFile(dir=folder) as spool:
+                rows = _encode(training, Occluder.of(training, options), spool)
+                rows = _write(folder, rows, spool, options)
+            record = _record(run, rows, options)
+            pq.write_table(rows.to_arrow(compat_level=pl.CompatLevel.oldest()), folder / TABLE)
+            (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
+    except OSError as error:
+        raise CurationError(
+            f"Writing {out} failed: {error.strerror}. An export needs twice its size free while "
+            "it is written. Nothing was replaced."
+        ) from error
+    return record
+
+
+def owned(folder: Path) -> set[str] | None:
+    """The names that an export wrote in `folder`, or None if it is not one."""
+    try:
+        recordio = json.loads((folder / RECORD).read_bytes())["format"] == "recordio"
+        files = pl.read_parquet(folder / TABLE, columns=["export_file"], glob=False).to_series()
+    except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError):
+        return None
+    names = writers.RECORDIO_FILES if recordio else files.str.extract("^[^/]*", 0).unique()
+    return {RECORD, TABLE, *names}
+
+
+def _protect_inputs(run: Run, out: Path, real: str | None) -> None:
+    paths = [dataset.path for dataset in run.sources + run.references]
+    for path in paths + ([real] if real and Path(real).exists() else []):
+        if Path(path).resolve().is_relative_to(out.resolve()):
+            raise InputError(f"{out} holds {path}, which is only ever read. Choose another --out.")
+
+
+def _require_unchanged(faces: Faces, name: str) -> None:
+    """Check every image, since those that were not selected shaped the verdicts too."""
+    listing = faces.listing(name)
+    then = faces.run.images.filter(source=name).select("identity", "key", "content_hash").collect()
+    now = listing.items.join(then, on=["identity", "key"], maintain_order="left")
+    gone, new = then.height - now.height, listing.items.height - now.height
+    if gone or new:
+        raise changed(name, f"{gone:,} of its images are gone and {new:,} are new")
+    for rows in counted(now.iter_slices(CHUNK), f"check {name}", now.height):
+        files = listing.reader.read(rows)
+        for key, expected, data in zip(rows["key"], rows["content_hash"], files, strict=True):
+            if (None if data is None else content_hash(data)) != expected:
+                raise changed(name, f"{key} is not the image it was")
+
+
+def _encode(training: TrainingSet, occluder: Occluder, spool: BinaryIO) -> pl.DataFrame:
+    """The usable rows, each with the place of its file in `spool`."""
+
+    def encode(sample: Sample) -> tuple[int, bytes, tuple[Any, ...]]:
+        if occluded := occluder(sample):
+            return sample.row, _png(occluded.pixels), (False, occluded.kind, occluded.coverage)
+        data = sample.original or _png(sample.pixels)
+        return sample.row, data, (sample.original is not None, None, None)
+
+    found = []
+    for row, data, notes in training.each("encode", encode):
+        suffix = "png" if data.startswith(b"\x89PNG") else "jpg"
+        found.append((row, spool.tell(), len(data), suffix, *notes))
+        spool.write(data)
+    encoded = pl.DataFrame(found, _ENCODED, orient="row").sort("row")
+    usable = np.isin(np.arange(len(training)), encoded["row"].to_numpy())
+    return training.keep(usable).rows.hstack(encoded)
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    """Lossless, so that a trainer gets exactly the pixels that were curated."""
+    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def _write(
+    folder: Path, rows: pl.DataFrame, spool: BinaryIO, options: ExportOptions
+) -> pl.DataFrame:
+    rows = rows.sort("label", "key", "row")
+    if options.shuffle or options.format == "webdataset":
+        rows = rows[np.random.default_rng(options.seed).permutation(rows.height)]
+
+    def images() -> Iterator[bytes]:
+        for block in counted(rows.select("start", "size").iter_slices(CHUNK), "write", rows.height):
+            for start, size in block.iter_rows():
+                spool.seek(start)
+                yield spool.read(size)
+
+    write: dict[str, writers.Writer] = {
+        "recordio": partial(writers.write_recordio, header=not options.shuffle),
+        "folders": writers.write_folders,
+        "webdataset": writers.write_webdataset,
+    }
+    names = write[options.format](folder, rows, images())
+    return names.hstack(rows.select(_COLUMNS))
+
+
+def _record(run: Run, rows: pl.DataFrame, options: ExportOptions) -> dict[str, Any]:
+    real = rows.filter("real")
+    return {
+        "format": options.format,
+        "num_classes": rows["label"].n_unique(),
+        "num_image": rows.height,
+        "image_size": FACE_SIZE,
+        "color_space": "RGB",
+        "real_classes": real["label"].n_unique(),
+        "real_images": real.height,
+        "original_images": rows["original"].sum(),
+        "occluded_images": rows["occlusion"].count(),
+        "run_id": run.record["run_id"],
+        "options": options.model_dump(mode="json"),
+    }
