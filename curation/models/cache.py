@@ -1,5 +1,6 @@
 """What is kept about a model between runs. A damaged file reads as absent, so it is rebuilt."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +16,14 @@ _DIGEST_SIZE = 16
 def model_folder(cache: Path, name: str) -> Path:
     """The folder of one model's calibrations and compiled forms, named by its fingerprint."""
     return cache / "models" / name
+
+
+def newest_first(folder: Path, ending: str) -> list[Path]:
+    dated = []
+    for path in folder.glob(f"[!.]*.{ending}"):
+        with suppress(FileNotFoundError):  # Another run is pruning.
+            dated.append((path.stat().st_mtime_ns, path))
+    return [path for _, path in sorted(dated, reverse=True)]
 
 
 def write_checked(path: Path, data: bytes | memoryview) -> None:

@@ -6,9 +6,12 @@ import sys
 from functools import cache
 
 from curation.errors import InputError
-from curation.models.formats import gist
+from curation.models.formats import Format, gist
 from curation.models.runtime import Device
 from curation.progress import log
+
+GPU_STEP = 256
+LANES_PER_GPU = 2
 
 
 def cores() -> int:
@@ -24,11 +27,36 @@ def resolve_device(device: str) -> Device:
     if device == "cpu":
         return "cpu"
     if _has_driver():
-        return settle(device, _torch_problem())
-    return settle(device, "no NVIDIA driver is installed") if device == "cuda" else "cpu"
+        return _settle(device, _torch_problem())
+    return _settle(device, "no NVIDIA driver is installed") if device == "cuda" else "cpu"
 
 
-def settle(device: str, problem: str | None) -> Device:
+@cache
+def embedding_device(kind: Format, device: str) -> Device:
+    """As `resolve_device`. ONNX Runtime loads its own CUDA libraries, so it is asked as well."""
+    resolved = resolve_device(device)
+    if resolved == "cpu" or kind != "onnx":
+        return resolved
+    from curation.models.onnx_backend import cuda_problem
+
+    return _settle(device, cuda_problem())
+
+
+def gpu_name() -> str:
+    import torch
+
+    return torch.cuda.get_device_name(0)
+
+
+def gpus() -> list[int]:
+    """The GPUs to embed on: all that are of the first one's model, so that their bits agree."""
+    import torch
+
+    indices = range(torch.cuda.device_count())
+    return [i for i in indices if torch.cuda.get_device_name(i) == gpu_name()]
+
+
+def _settle(device: str, problem: str | None) -> Device:
     """CUDA if nothing is wrong with it. Otherwise the CPU, but never silently."""
     if problem is None:
         return "cuda"

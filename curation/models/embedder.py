@@ -1,41 +1,41 @@
 """Turn aligned faces into unit vectors, on every core or GPU."""
 
+import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
 
 import numpy as np
 
 from curation.arrays import Floats, Mask, Pixels, unit
 from curation.errors import CurationError
+from curation.models.devices import embedding_device
+from curation.models.lanes import Lanes
 from curation.models.model import Model
-from curation.models.runtime import Engine, Lane, Runtime
+from curation.models.runtime import Backend, Device, Engine, Runtime
 
 IMAGES_PER_LANE = 32
 """In one call. Enough that lanes seldom wait for the last one, and only a few seconds of work."""
 
 
 class Embedder:
-    """A loaded model. A row's bits do not depend on the batch it came in. Thread-safe."""
+    """A loaded model. A row's bits do not depend on the batch it came in. Thread-safe.
+
+    Args:
+        exact: Loads the model in float32, for images that overflow a reduced precision.
+    """
 
     def __init__(
         self, model: Model, engine: Engine, exact: Callable[[], "Embedder"] | None = None
     ) -> None:
         self.model = model
         self.batch_size = len(engine.lanes) * engine.step * max(IMAGES_PER_LANE // engine.step, 2)
-        self._step = engine.step
-        self._idle: SimpleQueue[Lane] = SimpleQueue()
-        for lane in engine.lanes:
-            self._idle.put(lane)
-        self._threads = ThreadPoolExecutor(len(engine.lanes), "embed")
-        self._exact = cache(exact) if exact else None
+        self._lanes = Lanes(engine)
+        self._exact = functools.cache(exact) if exact else None
         self._loading = threading.Lock()
 
     def embed(self, pixels: Pixels) -> Floats:
-        """Unit, finite rows for RGB faces (n, 112, 112, 3). Overflows are redone in float32."""
+        """Unit, finite rows for RGB faces shaped (n, 112, 112, 3)."""
         vectors = self.attempt(pixels)
         if (failed := failures(vectors)).any():
             if self._exact is None:
@@ -51,23 +51,10 @@ class Embedder:
 
     def attempt(self, pixels: Pixels) -> Floats:
         """As `embed`, but rows that failed are left NaN or zero."""
-        vectors = np.empty((len(pixels), self.model.width), np.float32)
-
-        def run(start: int) -> None:
-            part = pixels[start : start + self._step]
-            count = len(part)
-            if count < self._step:
-                part = np.concatenate([part, part[-1:].repeat(self._step - count, axis=0)])
-            lane = self._idle.get()
-            try:
-                raw = lane(np.ascontiguousarray(part)).reshape(self._step, -1)
-            finally:
-                self._idle.put(lane)
-            with np.errstate(invalid="ignore"):
-                vectors[start : start + count] = unit(raw.astype(np.float64))[:count]
-
-        list(self._threads.map(run, range(0, len(pixels), self._step)))
-        return vectors
+        if not len(pixels):
+            return np.empty((0, self.model.width), np.float32)
+        with np.errstate(invalid="ignore"):
+            return unit(self._lanes.run(pixels).astype(np.float64))
 
 
 def failures(vectors: Floats) -> Mask:
@@ -76,18 +63,22 @@ def failures(vectors: Floats) -> Mask:
 
 def load_embedder(model: Model, runtime: Runtime, cache: Path) -> Embedder:
     """Load a model as `plan_runtime` decided. `cache` holds its compiled forms."""
-    engine = _engine(model, runtime, cache)
+    device = embedding_device(model.format, runtime.device)
+    engine = open_backend(model, device, cache).engine(runtime)
     if runtime.precision == "fp32":
         return Embedder(model, engine)
-    exact = Runtime(device=runtime.device)
-    return Embedder(model, engine, lambda: load_embedder(model, exact, cache))
+    return Embedder(model, engine, lambda: load_embedder(model, Runtime(device=device), cache))
 
 
-def _engine(model: Model, runtime: Runtime, cache: Path) -> Engine:
+def open_backend(model: Model, device: Device, cache: Path) -> Backend:
+    if device == "cpu" and model.openvino:
+        from curation.models.cpu_backend import CpuBackend
+
+        return CpuBackend(model, cache)
     if model.format == "onnx":
-        from curation.models import onnx_engine
+        from curation.models.onnx_backend import OnnxBackend
 
-        return onnx_engine.cpu_engine(model)
-    from curation.models.cpu_engine import cpu_engine
+        return OnnxBackend(model, device)
+    from curation.models.torch_backend import TorchBackend
 
-    return cpu_engine(model, runtime, cache)
+    return TorchBackend(model)

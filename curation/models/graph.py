@@ -5,18 +5,36 @@ from typing import Any
 import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
+from openvino.passes import ConstantFolding, Manager
 
 from curation.arrays import FACE_SIZE
 from curation.models.architecture import SCALINGS, Architecture
 from curation.models.model import Model
 
+STEP = 4
+"""Images in one call, which share the cost of fetching the weights from memory."""
+
 
 def read_graph(model: Model) -> ov.Model:
+    if model.format == "onnx":
+        from curation.models.onnx_file import load_graph
+
+        return convert(load_graph(model).SerializeToString(), model.batch or STEP)
     from curation.models.checkpoint import load_network
 
     network = load_network(model.file(), model.channel_order, model.scaling)
     weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
     return _IResNetGraph(network.architecture, weights).build()
+
+
+def convert(onnx: bytes, batch: int) -> ov.Model:
+    graph = ov.Core().read_model(onnx)
+    graph.reshape([batch, FACE_SIZE, FACE_SIZE, 3])
+    # Weights may be stored packed or in another shape, and quantising needs them as constants.
+    passes = Manager()
+    passes.register_pass(ConstantFolding())
+    passes.run_passes(graph)
+    return graph
 
 
 class _IResNetGraph:
@@ -26,7 +44,7 @@ class _IResNetGraph:
         self.architecture, self.weights = architecture, weights
 
     def build(self) -> ov.Model:
-        pixels = ops.parameter([1, FACE_SIZE, FACE_SIZE, 3], np.uint8)
+        pixels = ops.parameter([STEP, FACE_SIZE, FACE_SIZE, 3], np.uint8)
         offset, divisor = (np.array([v], np.float32) for v in SCALINGS[self.architecture.scaling])
         x = ops.divide(ops.subtract(ops.convert(pixels, np.float32), offset), divisor)
         if self.architecture.channel_order == "bgr":
@@ -59,7 +77,8 @@ class _IResNetGraph:
 
     def conv(self, x: ov.Node, name: str, stride: int = 1) -> ov.Node:
         pads = [self.weights[f"{name}.weight"].shape[-1] // 2] * 2
-        return ops.convolution(x, self.constant(f"{name}.weight"), [stride] * 2, pads, pads, [1, 1])
+        weights = self.constant(f"{name}.weight")
+        return ops.convolution(x, weights, [stride] * 2, pads, pads, [1, 1], name=name)
 
     def norm(self, x: ov.Node, name: str) -> ov.Node:
         mean, variance = self.weights[f"{name}.running_mean"], self.weights[f"{name}.running_var"]

@@ -3,23 +3,21 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
-
 from curation import files
 from curation.errors import InputError
 from curation.models import hub
 from curation.models.architecture import ChannelOrder, Scaling
 from curation.models.cache import model_folder, read_record, write_record
+from curation.models.devices import embedding_device
 from curation.models.formats import Format, file_format, naming
+from curation.models.runtime import Frozen
 from curation.settings import EmbedSettings
 
-RECOGNITION_VERSION = 1
+RECOGNITION_VERSION = 2
 """Raise this when a file would be recognised differently, so that it is opened afresh."""
 
 
-class Model(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Model(Frozen):
     name: str
     path: Path
     sha256: str
@@ -32,6 +30,10 @@ class Model(BaseModel):
     """The length of an embedding."""
     multiplications: int
     """The cost of one image."""
+    batch: int | None = None
+    """The only number of images that an ONNX graph takes at once, if it has one."""
+    openvino: bool = True
+    """OpenVINO runs it, and agrees with ONNX Runtime."""
     depth: int | None = None
     layout: str | None = None
 
@@ -41,7 +43,7 @@ class Model(BaseModel):
         return files.fingerprint(self.sha256, self.channel_order, self.scaling)
 
     def describe(self) -> dict[str, Any]:
-        facts = self.model_dump(mode="json", exclude={"multiplications"})
+        facts = self.model_dump(mode="json", exclude={"multiplications", "batch", "openvino"})
         return facts | {"fingerprint": self.fingerprint}
 
     def file(self) -> Path:
@@ -69,6 +71,8 @@ def open_model(settings: EmbedSettings) -> Model:
     if (model := read_record(record, Model)) is None:
         model = _inspect(path, settings)
         write_record(record, model)
+    if settings.device == "cuda" and not settings.scheduler:
+        embedding_device(model.format, settings.device)
     return model
 
 
@@ -76,7 +80,7 @@ def _inspect(path: Path, settings: EmbedSettings) -> Model:
     with naming(path):
         kind = file_format(path)
     if kind == "onnx":
-        from curation.models.onnx_file import inspect
+        from curation.models.onnx_trial import inspect
     else:
         from curation.models.checkpoint import inspect
     facts = inspect(path, settings.channel_order, settings.scaling)

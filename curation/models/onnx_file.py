@@ -1,6 +1,5 @@
 """Read any ONNX embedder into one form: RGB bytes in, channels last, and one matrix out."""
 
-import math
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -14,55 +13,25 @@ from curation.errors import InputError
 from curation.models import families
 from curation.models.architecture import SCALINGS, ChannelOrder, Scaling
 from curation.models.formats import gist, naming
+from curation.models.model import Model
 
 PIXELS = "curation/pixels"
 _CHANNELS_FIRST, _CHANNELS_LAST = (3, FACE_SIZE, FACE_SIZE), (FACE_SIZE, FACE_SIZE, 3)
 
 
-def inspect(path: Path, channel_order: str, scaling: str) -> dict[str, Any]:
-    """Load and run an ONNX file, and return the fields of `Model` that come from it."""
-    from curation.models.onnx_engine import trial
-
+def load_graph(model: Model) -> ModelProto:
+    path = model.file()
     with naming(path):
-        proto = _read(path)
-        family = _recognise(proto.graph)
-        order, scale = families.settle_input(family, channel_order, scaling)
-        _take_pixels(proto.graph, order, scale)
-        try:
-            output = trial(proto, fixed_batch(proto) or 1)
-        except Exception as error:  # ONNX Runtime's errors share no base class.
-            raise InputError(f"ONNX Runtime cannot run it ({gist(error)}).") from error
-        if np.squeeze(output[0]).ndim != 1:
-            raise InputError(
-                f"it returns values of shape {list(output.shape[1:])} for an image, where an "
-                "embedder returns one vector. A face detector goes in --detector."
-            )
-    return {
-        "family": family.name,
-        "channel_order": order,
-        "scaling": scale,
-        "width": output[0].size,
-        "multiplications": _multiplications(proto),
-    }
-
-
-def load_graph(path: Path, channel_order: ChannelOrder, scaling: Scaling) -> ModelProto:
-    with naming(path):
-        proto = _read(path)
-        _take_pixels(proto.graph, channel_order, scaling)
+        proto = read(path)
+        take_pixels(proto.graph, model.channel_order, model.scaling, model.batch)
     return proto
 
 
-def fixed_batch(proto: ModelProto) -> int | None:
-    """How many images the graph insists on, if it does."""
-    return _shape(proto.graph.input[0])[0]
-
-
-def _shape(value: onnx.ValueInfoProto) -> list[int | None]:
+def shape_of(value: onnx.ValueInfoProto) -> list[int | None]:
     return [d.dim_value if d.dim_value > 0 else None for d in value.type.tensor_type.shape.dim]
 
 
-def _read(path: Path) -> ModelProto:
+def read(path: Path) -> ModelProto:
     try:
         proto = onnx.load(path, format="protobuf")
     except Exception as error:  # protobuf, the checker and the file system each have their own.
@@ -73,7 +42,7 @@ def _read(path: Path) -> ModelProto:
     if len(graph.input) != 1:
         raise InputError(f"it has {len(graph.input)} inputs, where an embedder takes one image.")
     # AdaFace exports return each vector's length as well.
-    vectors = [output for output in graph.output if _shape(output)[1:] != [1]]
+    vectors = [output for output in graph.output if shape_of(output)[1:] != [1]]
     if not vectors:
         raise InputError("it returns no vector, so it is not an embedder.")
     # Declared shapes often say one row whatever the batch, which makes every call warn.
@@ -107,7 +76,7 @@ def _mend_mxnet(graph: GraphProto) -> None:
                 slope.dims.extend((1, 1))
 
 
-def _recognise(graph: GraphProto) -> families.Family:
+def recognise(graph: GraphProto) -> families.Family:
     """InsightFace's convention, unless the graph shows another origin."""
     data = {graph.input[0].name}
     on_the_way = []
@@ -130,10 +99,12 @@ def _recognise(graph: GraphProto) -> families.Family:
     return families.Family("onnx", "rgb", "signed")
 
 
-def _take_pixels(graph: GraphProto, channel_order: ChannelOrder, scaling: Scaling) -> None:
+def take_pixels(
+    graph: GraphProto, channel_order: ChannelOrder, scaling: Scaling, batch: int | None
+) -> None:
     """Put the preprocessing inside the graph, so that every device is sent bytes."""
     name, element = graph.input[0].name, graph.input[0].type.tensor_type.elem_type
-    batch, *image = _shape(graph.input[0]) or [None] * 4
+    image = shape_of(graph.input[0])[1:] or [None] * 3
 
     def fits(layout: tuple[int, ...]) -> bool:
         return len(image) == 3 and all(a in (None, b) for a, b in zip(image, layout, strict=True))
@@ -164,22 +135,3 @@ def _take_pixels(graph: GraphProto, channel_order: ChannelOrder, scaling: Scalin
         graph.node.insert(i, node)
     shape = [batch or "batch", *_CHANNELS_LAST]
     graph.input[0].CopyFrom(helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, shape))
-
-
-def _multiplications(proto: ModelProto) -> int:
-    """The cost of one image. Empties the large weights, since only their shapes matter."""
-    graph = proto.graph
-    for tensor in graph.initializer:
-        if math.prod(tensor.dims) > 1024:
-            tensor.ClearField("raw_data")
-            tensor.ClearField("float_data")
-    shapes: dict[str, Any] = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
-    inferred = onnx.shape_inference.infer_shapes(proto).graph
-    shapes |= {value.name: _shape(value) for value in (*inferred.value_info, *inferred.output)}
-    total = 0
-    for node in graph.node:
-        if node.op_type in ("Conv", "Gemm", "MatMul"):
-            output = shapes.get(node.output[0], [])
-            uses = output[2:] if node.op_type == "Conv" else output[1:-1]
-            total += math.prod(size or 1 for size in (*shapes.get(node.input[1], []), *uses))
-    return total

@@ -1,5 +1,6 @@
 """The arithmetic that a run embeds with, and what is known of its error."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,33 +9,64 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from curation.arrays import Pixels
+from curation.files import fingerprint
 
 Device = Literal["cpu", "cuda"]
 Precision = Literal["fp32", "bf16", "fp16", "int8"]
 
 
-class Runtime(BaseModel):
-    """With the model's file, all that a worker needs to give the same vectors."""
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
 
-    model_config = ConfigDict(frozen=True)
+
+class Grid(Frozen):
+    """How one convolution's input becomes bytes: round(value / step) + zero_point."""
+
+    steps: bytes
+    """One float32 a channel."""
+    zero_point: int
+    means: bytes
+    """Each channel's mean, as float32, to cancel the bias that rounding the weights brings."""
+    noise: float
+    """The share of the output's variance that rounding is expected to add."""
+
+
+class Calibration(Frozen):
+    """The convolutions that run in int8, by name. All else stays in `rest`."""
+
+    grids: dict[str, Grid]
+    weight_limit: int
+    """The largest weight: 127, or 63 for a CPU whose int8 sums would otherwise saturate."""
+    rest: Literal["fp32", "bf16"]
+    seen: tuple[str, ...]
+    """The hashes of the faces it was fitted to, which no error check may use."""
+
+    @property
+    def name(self) -> str:
+        return fingerprint(self.model_dump_json())
+
+
+class Runtime(Frozen):
+    """With the model's file, all that a worker needs to give the same vectors."""
 
     device: Device = "cpu"
     precision: Precision = "fp32"
+    calibration: Calibration | None = None
+    checked_images: int = 0
+    error_p99: float = 0.0
+    """Of the similarity of a pair, against float32, on images that calibration did not see."""
+    error_max: float = 0.0
     margin: float = 0.0
+    """Lower a threshold by this, and what passes it also passes in float32."""
 
     @property
     def variant(self) -> str:
-        return f"{self.precision}-{self.device}"
+        calibration = [self.calibration.name] if self.calibration else []
+        return "-".join([self.precision, *calibration, self.device])
 
     def describe(self) -> dict[str, Any]:
-        return {
-            "device": self.device,
-            "precision": self.precision,
-            "calibration": None,
-            "error_p99": 0.0,
-            "error_max": 0.0,
-            "margin": self.margin,
-        }
+        facts = self.model_dump(exclude={"calibration"})
+        return facts | {"calibration": self.calibration.name if self.calibration else None}
 
 
 Lane = Callable[[Pixels], NDArray[Any]]
@@ -50,3 +82,23 @@ class Engine:
 
     lanes: list[Lane]
     step: int
+    shrinkable: bool = False
+    """The lanes also take a smaller step, which is used once one has raised MemoryError."""
+
+
+class Backend(ABC):
+    """One model on one kind of device."""
+
+    device: Device
+    hardware: str
+    """Tells apart devices whose arithmetic may differ."""
+    precisions: tuple[Precision, ...]
+    """Those below float32 that it runs natively, the fastest first."""
+
+    @abstractmethod
+    def engine(self, runtime: Runtime, *, keep: bool = True) -> Engine:
+        """Load the model. `keep` allows a compiled form to be cached."""
+
+    def calibrate(self, faces: Pixels) -> Calibration:
+        """Needed only where `precisions` has int8."""
+        raise NotImplementedError

@@ -1,0 +1,116 @@
+"""Run a model on the CPU through OpenVINO, with one stream a core."""
+
+import io
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import openvino as ov
+import openvino.opset13 as ops
+
+from curation.arrays import Pixels
+from curation.errors import CurationError
+from curation.files import content_hash, fingerprint
+from curation.models import calibrate, int8
+from curation.models.cache import model_folder, newest_first, read_checked, write_checked
+from curation.models.devices import cores
+from curation.models.graph import read_graph
+from curation.models.lanes import Lanes
+from curation.models.model import Model
+from curation.models.runtime import Backend, Calibration, Engine, Grid, Precision, Runtime
+
+GRAPH_VERSION = 1
+"""Raise this when graphs are built differently, so that compiled ones are not reused."""
+COMPILED_KEPT = 3
+
+
+class CpuBackend(Backend):
+    device = "cpu"
+
+    def __init__(self, model: Model, cache: Path) -> None:
+        self.model, self._folder = model, model_folder(cache, model.fingerprint)
+        abilities = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self.hardware = f"{_core().get_property('CPU', 'FULL_DEVICE_NAME')} {sorted(abilities)}"
+        known: tuple[Precision, ...] = ("int8", "bf16", "fp16")
+        self.precisions = tuple(name for name in known if name.upper() in abilities)
+
+    @cached_property
+    def graph(self) -> ov.Model:
+        return read_graph(self.model)
+
+    def engine(self, runtime: Runtime, *, keep: bool = True) -> Engine:
+        calibration = runtime.calibration
+        if calibration and calibration.weight_limit > weight_limit():
+            raise CurationError(
+                "This CPU lacks the VNNI instructions that the run's int8 model was made for. "
+                "Use workers of one kind, or --precision fp32."
+            )
+        rest = calibration.rest if calibration else runtime.precision
+        name = fingerprint(GRAPH_VERSION, ov.get_version(), self.hardware, runtime.variant)
+        path = self._folder / f"{name}.compiled"
+        if blob := read_checked(path):
+            with suppress(RuntimeError):
+                return _engine(_core().import_model(blob, "CPU", _options(rest)))
+        graph = int8.quantise(self.graph, calibration) if calibration else self.graph
+        compiled = compile_graph(graph, rest)
+        if keep:
+            compiled.export_model(stream := io.BytesIO())
+            with suppress(OSError):  # A full disk need not stop a run here.
+                write_checked(path, stream.getbuffer())
+                for old in newest_first(self._folder, "compiled")[COMPILED_KEPT:]:
+                    old.unlink()
+        return _engine(compiled)
+
+    def calibrate(self, faces: Pixels) -> Calibration:
+        rest: Literal["fp32", "bf16"] = "bf16" if "bf16" in self.precisions else "fp32"
+        grids: dict[str, Grid] = {}
+        if any(int8.convolutions(self.graph)):
+            observer = Lanes(_engine(compile_graph(calibrate.observer(self.graph), rest)))
+            usual, unusual = observer.run(faces), observer.run(calibrate.distort(faces))
+            grids = calibrate.fit_grids(self.graph, usual, unusual, weight_limit())
+        seen = tuple(content_hash(face.tobytes()) for face in faces)
+        return Calibration(grids=grids, weight_limit=weight_limit(), rest=rest, seen=seen)
+
+
+def compile_graph(graph: ov.Model, precision: str) -> ov.CompiledModel:
+    return _core().compile_model(graph, "CPU", _options(precision))
+
+
+@cache
+def weight_limit() -> int:
+    """Without VNNI, x86 adds pairs of int8 products in 16 bits, where full weights saturate."""
+    ones = np.ones((1, 64, 8, 8), np.float32)
+    x = ops.parameter(ones.shape, np.float32)
+    node = ops.convolution(x, ones[..., :3, :3].repeat(64, 0), [1, 1], [0, 0], [0, 0], [1, 1])
+    steps = np.full(64, 1 / 255, np.float32).tobytes()
+    grid = Grid(steps=steps, zero_point=0, means=steps, noise=0)
+    full = Calibration(
+        grids={node.get_friendly_name(): grid}, weight_limit=127, rest="fp32", seen=()
+    )
+    sums = compile_graph(int8.quantise(ov.Model([node], [x]), full), "fp32")(ones)[0]
+    return 127 if np.allclose(sums, 64 * 9, rtol=0.01) else 63
+
+
+@cache
+def _core() -> ov.Core:
+    return ov.Core()
+
+
+def _options(precision: str) -> dict[str, object]:
+    """One thread a stream: no thread spins for another, and no sum is split by the core count."""
+    return {
+        "INFERENCE_PRECISION_HINT": precision.replace("fp", "f"),
+        "NUM_STREAMS": cores(),
+        "INFERENCE_NUM_THREADS": cores(),
+        "ENABLE_HYPER_THREADING": True,
+        "ENABLE_CPU_PINNING": False,
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+    }
+
+
+def _engine(compiled: ov.CompiledModel) -> Engine:
+    requests = [compiled.create_infer_request() for _ in range(cores())]
+    lanes = [lambda pixels, request=request: request.infer(pixels)[0] for request in requests]
+    return Engine(list(lanes), compiled.input().shape[0])
