@@ -57,7 +57,7 @@ class Architecture:
     @property
     def multiplications(self) -> int:
         """The cost of one image, in its 3x3 convolutions and its linear layer."""
-        side, total = FACE_SIZE, self.flat_size * self.width
+        side, total = FACE_SIZE // self.stem_stride, self.flat_size * self.width
         for inputs, outputs, stride, _ in self.block_shapes():
             total += 9 * inputs * outputs * side**2
             side = -(-side // stride)

@@ -50,7 +50,8 @@ class _IResNetGraph:
         if self.architecture.channel_order == "bgr":
             x = ops.gather(x, [2, 1, 0], 3)
         x = ops.transpose(x, [0, 3, 1, 2])
-        x = self.prelu(self.norm(self.conv(x, "conv1"), "bn1"), "prelu")
+        x = self.conv(x, "conv1", self.architecture.stem_stride)
+        x = self.prelu(self.norm(x, "bn1"), "prelu")
         for i, shape in enumerate(self.architecture.block_shapes()):
             x = self.block(x, f"body.{i}", shape.stride, shape.projected)
         x = ops.reshape(self.norm(x, "bn2"), [0, -1], special_zero=True)
