@@ -20,6 +20,9 @@ COMMANDS = {
     "run": "clean:run",
     "embed": "embed:embed",
     "verify": "verify:verify",
+    "evaluate": "evaluate:evaluate",
+    "train": "train:train",
+    "validation": "validation:validation",
     "export": "export:export",
     "cache": "cache:app",
 }

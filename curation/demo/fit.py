@@ -44,7 +44,7 @@ def main(out: Path = MODEL) -> None:
     network = new_network("thin", OPTIONS.seed)
     with open_hardware() as hardware:
         fitted = fit(network, drawn_faces(PEOPLE, IMAGES_EACH), OPTIONS, hardware)
-    save_network(network, out)
+    save_network(network.half(), out)
     log.info(f"The loss fell from {fitted.first_loss:.1f} to {fitted.last_loss:.1f}. Wrote {out}.")
 
 

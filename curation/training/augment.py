@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection
 import cv2
 import numpy as np
 
-from curation.arrays import FACE_SIZE, Pixels
+from curation.arrays import FACE_SIZE, Floats, Pixels
+from curation.occlusion import occlude
 from curation.training.options import Augmentation
 
+OCCLUDED_SHARE = 0.3
 LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -43,8 +45,17 @@ CHANGES: dict[Augmentation, tuple[Change, float]] = {
 """In the order applied, each with the share of images that it changes."""
 
 
-def augment(batch: Pixels, kinds: Collection[Augmentation], rng: np.random.Generator) -> Pixels:
+def augment(
+    batch: Pixels,
+    kinds: Collection[Augmentation],
+    rng: np.random.Generator,
+    landmarks: Floats | None = None,
+) -> Pixels:
     """Change a batch in place, and return it."""
+    if "occlusion" in kinds:  # First, since a flip moves the landmarks.
+        for row in np.flatnonzero(rng.random(len(batch)) < OCCLUDED_SHARE):
+            points = None if landmarks is None else landmarks[row]
+            batch[row] = occlude(batch[row], rng, landmarks=points).pixels
     for kind, (change, share) in CHANGES.items():
         if kind in kinds:
             for row in np.flatnonzero(rng.random(len(batch)) < share):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from curation.arrays import Ints, Pixels
+from curation.arrays import Floats, Ints, Pixels
 from curation.training.augment import augment
 from curation.training.options import TrainOptions
 
@@ -22,6 +22,10 @@ class Faces(Protocol):
     def labels(self) -> Ints:
         """Each image's class, from 0 without gaps."""
 
+    @property
+    def landmarks(self) -> Floats | None:
+        """Where occlusions are fitted, (images, 5, 2). None is the template."""
+
     def read(self, rows: Ints) -> Pixels: ...
 
 
@@ -29,6 +33,7 @@ class Faces(Protocol):
 class FacesInMemory:
     pixels: Pixels
     labels: Ints
+    landmarks: Floats | None = None
 
     def read(self, rows: Ints) -> Pixels:
         return self.pixels[rows]
@@ -58,7 +63,8 @@ class Batches(Dataset[tuple[torch.Tensor, torch.Tensor]]):
     def __getitem__(self, step: int) -> tuple[torch.Tensor, torch.Tensor]:
         rows = self.rows(step)
         rng = np.random.default_rng([self.options.seed, step, self.rank, 1])
-        pixels = augment(self.faces.read(rows), self.options.augment, rng)
+        landmarks = None if self.faces.landmarks is None else self.faces.landmarks[rows]
+        pixels = augment(self.faces.read(rows), self.options.augment, rng, landmarks)
         return torch.from_numpy(pixels), torch.from_numpy(self.faces.labels[rows])
 
 

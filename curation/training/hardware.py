@@ -9,6 +9,7 @@ import torch
 from torch import distributed
 
 from curation.errors import InputError
+from curation.models.devices import cores
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Hardware:
         return {None: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}[self.half]
 
 
+def is_leader() -> bool:
+    """Whether this is the one process that writes and reports."""
+    return "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0"
+
+
 @contextmanager
 def open_hardware(
     device: str = "cpu", precision: str = "auto", workers: int | None = None
@@ -36,7 +42,7 @@ def open_hardware(
         place = torch.device("cuda", _own_gpu() if processes > 1 else 0)
         torch.cuda.set_device(place)
         neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        workers = workers or min(max((os.cpu_count() or 1) // neighbours - 1, 1), 16)
+        workers = workers or min(max(cores() // neighbours - 1, 1), 16)
     else:
         place = torch.device("cpu")
     half = _half(device, precision)

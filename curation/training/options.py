@@ -60,7 +60,7 @@ class TrainOptions(Strict):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.freeze and self.scratch:
-            raise ValueError("freeze needs a trained model to fine-tune. Drop freeze or scratch.")
+            raise ValueError("freeze is for fine-tuning. Name a model, and do not set scratch.")
         if self.steps and self.epochs:
             raise ValueError("steps and epochs both set the length of training. Give only one.")
         return self
