@@ -1,0 +1,32 @@
+"""Which of a source's images may show a real person, and so get no thumbnail by default."""
+
+import polars as pl
+
+from curation.outputs.run import Run
+from curation.settings import Settings
+
+IDENTITY = ["source", "identity"]
+NEAR_MISS = 0.05
+
+
+def likeness_limit(run: Run) -> float:
+    """A near miss may be the person too, and a lenient run does not make a face less real."""
+    threshold = min(run.settings.overlap_threshold, Settings().overlap_threshold)
+    return threshold - run.record["margin"] - NEAR_MISS
+
+
+def with_withheld(run: Run, images: pl.LazyFrame) -> pl.LazyFrame:
+    """Add `withheld` to rows of images.parquet. Images never copy-checked need that check too."""
+    if not run.references or run.settings.show_reference:
+        return images.with_columns(withheld=False)
+    matched = pl.col("status") == "reference_overlap"
+    alike = matched | (pl.col("reference_similarity") > likeness_limit(run)).fill_null(False)
+    # One image of a real person makes its whole folder suspect.
+    suspects = pl.concat(
+        [run.identities.filter(alike).select(IDENTITY), run.images.filter(matched).select(IDENTITY)]
+    )
+    suspects = suspects.unique().with_columns(withheld=True)
+    never_compared = pl.col("status") == "no_face"
+    return images.join(suspects, on=IDENTITY, how="left", maintain_order="left").with_columns(
+        withheld=pl.col("withheld").fill_null(False) | alike | never_compared
+    )
