@@ -16,8 +16,24 @@ class Limit(NamedTuple):
 
 
 # An image gets the first reason that applies, so causes come before their effects.
-DEFAULT = (Limit("too_small", "size", least=40),)
-STRICT = DEFAULT
+DEFAULT = (
+    Limit("too_small", "size", least=40),
+    Limit("too_dark", "highlights", least=52),
+    Limit("too_dark", "brightness", least=20),
+    Limit("blown_out", "clipped", most=0.3),
+    Limit("blown_out", "brightness", most=250),
+    Limit("blown_out", "shadows", most=165),
+    Limit("blurred", "sharpness", least=0.11),
+)
+STRICT = (
+    *DEFAULT,
+    Limit("too_small", "size", least=80),
+    Limit("not_frontal", "symmetry", least=0.6),
+    Limit("uneven_light", "side_light", most=0.35),
+    Limit("eyes_covered", "eye_light", least=-0.45),
+    Limit("face_covered", "lower_face", most=0.25),
+    Limit("blurred", "sharpness", least=0.135),
+)
 LIMITS = {"default": DEFAULT, "strict": STRICT, "off": ()}
 REASONS = tuple(dict.fromkeys(limit.reason for limit in STRICT))
 

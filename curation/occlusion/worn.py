@@ -45,8 +45,14 @@ def mask(canvas: Canvas, head: Head, rng: Generator, highest: float = 61) -> Non
     nose = band(75, max(cheek + 3, 76), width, 19)
     mouth = band(94, (cheek + jaw) / 2 + 3, width - 2, bulge)
     chin = band(max(rng.uniform(115, 121), jaw), jaw, width - 5, 6)
-    upper = head.project(np.vstack([top, nose[::-1]]))
-    shape = filled(upper, hull(head.project(np.vstack([nose, mouth, chin]))))
+    # One hull would fill the dips, so the upper part is made of strips.
+    strips = [
+        [top[at : at + 3], mouth[at : at + 3], nose[at : at + 3]]
+        for at in range(0, len(top) - 1, 2)
+    ]
+    shape = filled(
+        *(hull(head.project(np.vstack(part))) for part in [*strips, [nose, mouth, chin]])
+    )
 
     ground = colour(rng, MASK_COLOURS)
     figure = colour(rng) if rng.random() < 0.5 else ground * 0.94
