@@ -15,6 +15,8 @@ RECORD = "run.json"
 REPORT = "report.html"
 INPUTS = "inputs"
 """Where a run that draws its own data keeps it."""
+REFINED = "refined.safetensors"
+"""The model of a second round."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Run:
     @property
     def settings(self) -> Settings:
         recorded = self.record["settings"]
-        if self.record["drawn"]:
+        if self.record["drawn"] or recorded["model"] == REFINED:
             recorded = recorded | {"model": str(self.path / recorded["model"])}
         return Settings.model_validate(recorded)
 
@@ -95,4 +97,6 @@ def owned(folder: Path) -> set[str] | None:
     except InputError:
         return None
     names = {RECORD, REPORT, *(f"{name}.parquet" for name in TABLES)}
+    if record.get("refine"):
+        names.add(REFINED)
     return names | {INPUTS} if record.get("drawn") else names

@@ -1,80 +1,24 @@
-"""The order of the steps. The CLI, the Python API and the Prefect flow all run this."""
+"""A job from start to finish. The CLI, the Python API and the Prefect flow all run this."""
 
 import shutil
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol, TypeVar
 
 from curation.errors import GateError, InputError
 from curation.outputs.folder import publishing
 from curation.outputs.run import INPUTS, Run, owned
-from curation.pipeline import stages
 from curation.pipeline.crew import Crew, hire
-from curation.pipeline.intake import Intake, Pools, embed_job, read_job
-from curation.pipeline.labelling import label
-from curation.pipeline.publish import save_record, write_files
+from curation.pipeline.intake import Intake, read_job
 from curation.pipeline.record import broken_gates
-from curation.pipeline.searches import Searches
-from curation.pipeline.tables import Tables
+from curation.pipeline.rounds import Runner, Timed, directly, run_round
 from curation.progress import log
 from curation.recipe import Job
 from curation.settings import Dataset
-from curation.steps.overlap import Screen
 
-Result = TypeVar("Result")
-
-
-class Runner(Protocol):
-    """Runs one named step. The flow's makes it a task. A step that failed may be run again."""
-
-    def __call__(self, name: str, work: Callable[[], Result], /) -> Result: ...
-
-
-def directly(name: str, work: Callable[[], Result], /) -> Result:
-    return work()
+__all__ = ["Runner", "curate", "directly"]
 
 
 class _Unchanged(Exception):
     """Leaves the publishing block with nothing published."""
-
-
-@dataclass
-class Steps:
-    """One pass over the pipeline, timed."""
-
-    runner: Runner
-    crew: Crew
-    seconds: dict[str, float] = field(default_factory=dict)
-
-    def __call__(self, name: str, work: Callable[[], Result], /) -> Result:
-        started = time.perf_counter()
-        result = self.runner(name, work)
-        self.seconds[name] = round(time.perf_counter() - started, 3)
-        log.debug(f"{name} took {self.seconds[name]:.1f} s")
-        return result
-
-    def screens(self, intake: Intake, pools: Pools) -> list[Screen]:
-        if not intake.references:
-            return []
-        search = Searches(
-            pools.sources, pools.references, intake.job.settings, pools.margin, self.crew
-        )
-        return [search.screen()]
-
-    def judge(self, intake: Intake, pools: Pools, earlier: Sequence[Screen] = ()) -> Tables:
-        """From embeddings to verdicts. `earlier` are the checks of a first round's model."""
-        settings, pool = intake.job.settings, pools.sources
-        screens = [*self.screens(intake, pools), *earlier]
-        cleaned = self("clean", lambda: stages.clean(pool, settings))
-        checked = self("de-overlap", lambda: stages.de_overlap(cleaned, screens))
-        labels = self("label", lambda: label(checked, intake.supplied, intake.labeller, self.crew))
-        separated = self(
-            "separate", lambda: stages.separate(replace(checked, labels=labels), pools.margin)
-        )
-        selection = self("sample", lambda: stages.sample(separated, screens))
-        return Tables(separated, selection, pools.references, screens)
 
 
 def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | None = None) -> Run:
@@ -90,21 +34,25 @@ def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | No
     _keep_out_of_inputs(job, out)
     try:
         with publishing(out, owned, "a run") as folder, hire(job.settings) as crew:
-            step = Steps(runner, crew)
+            step = Timed(runner)
             intake = step("read", lambda: read_job(_draw(job, folder) if job.drawn else job, crew))
             if unless_like and _repeats(intake, unless_like):
                 raise _Unchanged
-            pools = step("embed", lambda: embed_job(intake, crew))
-            tables = step.judge(intake, pools)
-            run = step("publish", lambda: write_files(intake, pools, tables, folder, crew))
-            run.record["seconds"] = step.seconds
-            save_record(run)
-            _enforce_gates(job, run, out)
+            _enforce_gates(job, _rounds(intake, folder, step, crew), out)
     except _Unchanged:
         assert unless_like is not None
         log.info(f"The inputs and settings are unchanged since {unless_like.path.name}.")
         return unless_like
     return Run.open(out)
+
+
+def _rounds(intake: Intake, folder: Path, step: Timed, crew: Crew) -> Run:
+    if (refine := intake.job.refine) is None:
+        return run_round(intake, folder, step, crew).run
+    from curation.pipeline.refine import check_refinable, second_round
+
+    check_refinable(intake, refine)
+    return second_round(intake, refine, run_round(intake, folder, step, crew), step, crew)
 
 
 def _repeats(intake: Intake, run: Run) -> bool:

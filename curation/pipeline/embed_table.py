@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from curation.errors import InputError
-from curation.pipeline.embedding import embed_dataset
+from curation.images.prepare import MEASURES
+from curation.pipeline.embedding import QUALITY_COLUMNS, embed_dataset
 from curation.settings import Dataset, EmbedSettings
 from curation.sources import EmbeddingTable, open_source, write_table
 from curation.store.shards import FAILURES
@@ -35,7 +37,9 @@ def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[st
         "failed": sum(failed.values()),
     }
     table = items.select("identity", "key", "ethnicity", "gender", "content_hash")
-    table = table.with_columns(measures=stored.measures)
+    table = table.hstack(
+        pl.DataFrame(stored.measures[:, : len(MEASURES)], QUALITY_COLUMNS, orient="row")
+    )
     write_table(out, table[rows], stored.vectors.select(rows), metadata)
     counts = {"images": items.height, "rows": len(rows), "newly_embedded": embedded.new}
     return (

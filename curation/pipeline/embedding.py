@@ -34,6 +34,8 @@ from curation.store.shards import Batch
 
 MOST_ERROR = 0.02
 """`--precision auto` reuses only vectors whose measured error is at most this."""
+QUALITY_COLUMNS = [f"quality_{name}" for name in MEASURES]
+"""In an embedding table, so that a run on it drops the same images as a run on the files."""
 SAMPLE_SIZE = 512
 TRIAL_SIZE = 64
 IMAGES_PER_TASK = {"cpu": 128, "cuda": 2048}
@@ -99,8 +101,8 @@ def _imported(table: Table) -> Embedded:
     count = table.items.height
     hashes = table.items["vector_hash"].str.head(16).str.to_integer(base=16, dtype=pl.UInt64)
     measures = np.broadcast_to(np.float32("nan"), (count, len(MEASURES)))
-    if "measures" in table.items.columns:
-        measures = table.items["measures"].to_numpy()
+    if set(QUALITY_COLUMNS) <= set(table.items.columns):
+        measures = table.items.select(QUALITY_COLUMNS).to_numpy()
     failures, runtimes = np.full(count, -1, np.int8), table.metadata.get("runtimes", [])
     stored = Stored(failures < 0, failures, hashes.to_numpy(), measures, table.vectors, runtimes)
     return Embedded(table, stored)

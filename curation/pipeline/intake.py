@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -36,10 +37,15 @@ class Intake:
     model: Model | None
     supplied: pl.DataFrame
     labeller: Labeller | None
+    first: "Intake | None" = None
+    """The first round's, if this is a second."""
 
-    @property
+    @cached_property
     def run_id(self) -> str:
         """Names everything that decides the result, and nothing else."""
+        if self.first:
+            return self.first.run_id
+        refine = self.job.refine
         settings = self.job.settings
         datasets = [
             [
@@ -55,7 +61,7 @@ class Intake:
             self.model and self.model.fingerprint,
             self.labeller and self.labeller.fingerprint,
             settings.labels and sha256(settings.labels),
-            self.job.refine and self.job.refine.model_dump(),
+            refine and (refine.train.model_dump(), sha256(Path(refine.pairs))),
         )
 
 

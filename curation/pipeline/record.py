@@ -19,14 +19,16 @@ Record = dict[str, Any]
 
 def make_record(intake: Intake, pools: Pools, state: State, folder: Path) -> Record:
     """Counts come from the files in `folder`, so they cannot disagree with them."""
-    job, labeller = intake.job, intake.labeller
+    job, model, labeller = intake.job, intake.model, intake.labeller
     identities = pl.read_parquet(folder / "identities.parquet", glob=False)
     images = pl.scan_parquet(folder / "images.parquet", glob=False)
     kept = identities.filter(status="selected")
     sizes, total = kept["selected_images"], kept["selected_images"].sum()
 
     def path(location: str) -> str:
-        return Path(location).relative_to(folder).as_posix() if job.drawn else location
+        """What lies inside the run moves with it."""
+        inside = Path(location).is_relative_to(folder)
+        return Path(location).relative_to(folder).as_posix() if inside else location
 
     def source(part: Embedded) -> Record:
         name = part.input.dataset.name
@@ -57,7 +59,7 @@ def make_record(intake: Intake, pools: Pools, state: State, folder: Path) -> Rec
         "drawn": job.drawn,
         "settings": settings | {"model": path(job.settings.model)},
         "gates": job.gates.model_dump(),
-        "model": intake.model and intake.model.describe(),
+        "model": model and model.describe() | {"path": path(str(model.path))},
         "labeller": labeller and {"name": labeller.name, "fingerprint": labeller.fingerprint},
         "margin": pools.margin,
         "overlap_checked": bool(references),

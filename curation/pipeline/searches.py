@@ -12,6 +12,7 @@ from curation.arrays import Floats, Ints
 from curation.errors import InputError
 from curation.models.devices import resolve_device
 from curation.pipeline.crew import Crew
+from curation.pipeline.intake import Pools
 from curation.pipeline.pool import Pool
 from curation.progress import counted, track
 from curation.settings import Settings
@@ -62,6 +63,13 @@ def _search_on_worker(target: _Target, floor: float, queries: Vectors) -> Matche
 
 def _matches(table: pl.DataFrame) -> Matches:
     return Matches(*(table[name].to_numpy(writable=True) for name in Matches._fields))
+
+
+def screens_for(pools: Pools, settings: Settings, crew: Crew) -> list[Screen]:
+    """The overlap checks. Without a reference there are none."""
+    if not pools.references.parts:
+        return []
+    return [Searches(pools.sources, pools.references, settings, pools.margin, crew).screen()]
 
 
 @dataclass

@@ -22,7 +22,7 @@ from curation.steps.clean import main_clusters, stranger_cut
 from curation.steps.overlap import Screen, drop_overlap, drop_small
 from curation.steps.roster import Roster
 from curation.steps.settle import Selection
-from curation.steps.verdicts import Reason, Verdicts
+from curation.steps.verdicts import NEAR_REFERENCE, Reason, Verdicts
 from curation.store.memo import Memo
 from curation.store.shards import FAILURES
 
@@ -100,6 +100,16 @@ def clean(pool: Pool, settings: Settings) -> State:
         images.give(far, Reason.NO_NEARER_THAN_STRANGERS, similarity[far], cut)
         cuts[part.input.dataset.name] = {"value": cut, "origin": origin}
     return State(pool, settings, images, Verdicts.blank(len(groups)), similarity, cuts)
+
+
+def with_earlier_overlap(state: State, earlier: Selection) -> State:
+    """Fine-tuning teaches a model that a leaked identity is not its real person, so whatever
+    the first model found stays out."""
+    state = state.copy()
+    for now, then in ((state.images, earlier.images), (state.identities, earlier.identities)):
+        rows = np.isin(then.reason, (*NEAR_REFERENCE, Reason.COPY_OF_REFERENCE))
+        now.give(rows, *(column[rows] for column in vars(then).values()))
+    return state
 
 
 def de_overlap(state: State, screens: Sequence[Screen]) -> State:

@@ -14,7 +14,7 @@ from curation.pipeline.pool import Pool
 from curation.pipeline.stages import State
 from curation.steps.overlap import Screen
 from curation.steps.settle import Selection
-from curation.steps.verdicts import Reason, Verdicts
+from curation.steps.verdicts import NEAR_IDENTITY, NEAR_REFERENCE, Reason, Verdicts
 
 _NAMES = pl.Series([reason.name.lower() for reason in Reason] + list(quality.REASONS))
 _STATUSES = pl.Series([STATUS[reason] for reason in Reason])
@@ -129,13 +129,11 @@ class Tables:
 
     def _matches(self, verdicts: Verdicts) -> Iterator[pl.DataFrame]:
         sources, references = self.state.pool, self.references
-        near_reference = [reason for reason in Reason if reason.name.endswith("NEAR_REFERENCE")]
-        near_identity = [reason for reason in Reason if reason.name.endswith("NEAR_IDENTITY")]
         for pool, is_image, reasons in (
             (sources, True, [Reason.SAME_IMAGE]),
-            (sources, False, near_identity),
+            (sources, False, NEAR_IDENTITY),
             (references, True, [Reason.COPY_OF_REFERENCE]),
-            (references, False, near_reference),
+            (references, False, NEAR_REFERENCE),
         ):
             rows = np.flatnonzero(np.isin(verdicts.reason, reasons))
             match = verdicts.match[rows]

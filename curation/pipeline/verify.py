@@ -45,6 +45,13 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
     broken["accounted_for"] += promises.accounted_for(files, sources)
     broken["separation"] += promises.separation(files, sources)
     broken["no_overlap"] += promises.no_overlap(files, sources, references)
+    if (refine := run.record.get("refine")) and refine["used"]:
+        first = refine["first_settings"]
+        if run.record["drawn"]:
+            first = first | {"model": str(run.path / first["model"])}
+        inputs = _inputs(run, dict(overrides) | first, refine["first_model"])
+        problems = promises.no_overlap(files, *inputs)
+        broken["no_overlap"] += [f"By the first round's model: {each}" for each in problems]
     return result
 
 

@@ -18,6 +18,7 @@ from curation.files import fingerprint, replacing
 from curation.sources.listing import as_reference, tidy_labels
 from curation.sources.parquet import open_parquet, read_names
 from curation.sources.storage import Disk
+from curation.sources.tree import reading
 
 METADATA_KEY = b"face_curation"
 MAX_WIDTH = 16_384
@@ -46,7 +47,7 @@ class EmbeddingTable:
 
     def items(self) -> pl.DataFrame:
         """Each row's `identity`, `key`, `ethnicity`, `gender` and `content_hash`."""
-        items = pl.concat([self._items_of(part) for part in self.parts])
+        items = pl.concat([self._items_of(part) for part in self.parts], how="diagonal")
         if items["key"].n_unique() < items.height:
             row = (~items["key"].is_first_distinct()).arg_true()[0]
             which = "an earlier key" if self.reference else f"the key '{items['key'][row]}'"
@@ -62,7 +63,7 @@ class EmbeddingTable:
     def batches(self) -> Iterator[Floats]:
         """The embeddings as unit rows, in the order of `items`, a few megabytes at a time."""
         for part in self.parts:
-            with open_parquet(self.disk, part) as file:
+            with reading(self.disk.root), open_parquet(self.disk, part) as file:
                 first = 0
                 size = BATCH_VALUES // self.width
                 for batch in file.iter_batches(size, columns=["embedding"], use_threads=False):
@@ -73,9 +74,15 @@ class EmbeddingTable:
 
     def _items_of(self, part: str) -> pl.DataFrame:
         where = self.disk.path(part)
-        with open_parquet(self.disk, part) as file:
+        with reading(self.disk.root), open_parquet(self.disk, part) as file:
             present = [name for name in _COLUMNS if name in file.schema_arrow.names]
             table = pl.DataFrame([read_names(file, name, where) for name in present])
+            measures = [
+                f.name
+                for f in file.schema_arrow
+                if f.name.startswith("quality_") and f.type == pa.float32()
+            ]
+            measured = pl.DataFrame(file.read(measures)).get_columns() if measures else []
         items = table.select(
             pl.col(name) if name in present else pl.lit(None, pl.String).alias(name)
             for name in _COLUMNS
@@ -84,7 +91,7 @@ class EmbeddingTable:
             if items[name].null_count():
                 row = items[name].is_null().arg_true()[0]
                 raise InputError(f"{where}: row {row} has no {name}. Fill it in or remove the row.")
-        return items
+        return items.hstack(measured)
 
 
 def open_table(disk: Disk, parts: dict[str, int], *, reference: bool) -> EmbeddingTable:

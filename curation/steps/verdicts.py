@@ -30,6 +30,12 @@ class Reason(IntEnum):
     SELECTION_NEAR_IDENTITY = 15
 
 
+NEAR_REFERENCE = tuple(reason for reason in Reason if reason.name.endswith("NEAR_REFERENCE"))
+"""Their match is one of the references' people."""
+NEAR_IDENTITY = (Reason.CENTRE_NEAR_IDENTITY, Reason.SELECTION_NEAR_IDENTITY)
+"""Their match is another of the pool's identities."""
+
+
 @dataclass(frozen=True)
 class Verdicts:
     """One verdict for each image, or for each identity."""

@@ -29,7 +29,7 @@ def contents(cache: Path) -> dict[str, Any]:
         {"path": known.location, "images": known.count(), "bytes": _size(known.folder)}
         for known in Known.all(cache)
     ]
-    parts = ("embeddings", "datasets", "results", "models")
+    parts = ("embeddings", "datasets", "results", "models", "refined")
     total = sum(_size(cache / part) for part in parts)
     return {"path": str(cache), "bytes": total, "models": models, "datasets": datasets}
 

@@ -1,0 +1,84 @@
+"""CTAI's second round: fine-tune on the first result and the references, then curate again."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from curation.errors import InputError
+from curation.evaluation.evaluate import accuracy, check_pairs
+from curation.files import private_folder
+from curation.models.model import open_model
+from curation.outputs.run import REFINED, Run
+from curation.pipeline.crew import Crew
+from curation.pipeline.inputs import Table
+from curation.pipeline.intake import Intake
+from curation.pipeline.publish import save_record
+from curation.pipeline.rounds import Round, Timed, run_round
+from curation.recipe import Refine
+
+
+def check_refinable(intake: Intake, refine: Refine) -> None:
+    """Before the first round, which may take hours."""
+    for each in intake.sources + intake.references:
+        if isinstance(each, Table):
+            raise InputError(
+                f"refine needs images, and {each.dataset.name} is an embedding table. "
+                "Give its images, or drop refine."
+            )
+    if intake.model and intake.model.format == "onnx" and not refine.train.scratch:
+        raise InputError(
+            f"refine cannot fine-tune the ONNX file {intake.model.name}. Use a torch checkpoint."
+        )
+    check_pairs(refine.pairs, refine.images)
+
+
+def second_round(intake: Intake, refine: Refine, first: Round, step: Timed, crew: Crew) -> Run:
+    """The second round's run, or the first's if the new model scores worse."""
+    settings, folder = intake.job.settings, first.run.path
+    checkpoint = step("fine-tune", lambda: _fine_tuned(intake, refine, first.run))
+    described = {"channel_order": "auto", "scaling": "auto"}
+    tuned = settings.model_copy(update=described | {"model": str(checkpoint)})
+    before, after = step(
+        "validate", lambda: [accuracy(refine.pairs, refine.images, s) for s in (settings, tuned)]
+    )
+    run, used = first.run, after >= before
+    if used:
+        # A copy, so that the run can be verified after the store is cleared.
+        tuned = tuned.model_copy(update={"model": str(shutil.copy(checkpoint, folder / REFINED))})
+        job = intake.job.model_copy(update={"settings": tuned})
+        again = replace(intake, job=job, model=open_model(tuned), first=intake)
+        run = run_round(again, folder, replace(step, suffix=" again"), crew, first).run
+    run.record["refine"] = refine.model_dump(mode="json") | {
+        "used": used,
+        "accuracy_before": before,
+        "accuracy_after": after,
+        "first_model": first.run.record["model"],
+        "first_settings": {key: first.run.record["settings"][key] for key in ("model", *described)},
+    }
+    outcome = "was used" if used else "scores worse, so the first round's result stands"
+    run.record["notes"].append(
+        f"The fine-tuned model {outcome} (validation accuracy {before:.4f}, then {after:.4f})."
+    )
+    save_record(run)
+    return run
+
+
+def _fine_tuned(intake: Intake, refine: Refine, run: Run) -> Path:
+    """Kept in the store, so that an interrupted run resumes its training."""
+    from curation.pipeline.train import train
+
+    settings = intake.job.settings
+    checkpoint = private_folder(settings.cache_folder / "refined") / intake.run_id / REFINED
+    if not checkpoint.exists():
+        real = [
+            each.dataset for each in intake.references if not each.items["identity"].has_nulls()
+        ]
+        # `precision` describes the embedding, and int8 is no way to train.
+        train(
+            run.path,
+            real,
+            refine.train,
+            settings.model_copy(update={"precision": "auto"}),
+            checkpoint,
+        )
+    return checkpoint
