@@ -1,0 +1,1 @@
+"""Prefect: wiring, schedules and artifacts. The order of the steps is in `curation.pipeline`."""

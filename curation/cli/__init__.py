@@ -24,6 +24,7 @@ COMMANDS = {
     "train": "train:train",
     "validation": "validation:validation",
     "export": "export:export",
+    "serve": "serve:serve",
     "cache": "cache:app",
 }
 """Each command's module in this package, and its function."""

@@ -1,0 +1,53 @@
+"""The run form: the settings as a JSON schema, and what a user changed in it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import WithJsonSchema
+
+from curation.recipe import Job
+from curation.settings import Settings
+
+_BOUNDS = {
+    "minimum": "at least",
+    "exclusiveMinimum": "over",
+    "maximum": "at most",
+    "exclusiveMaximum": "below",
+}
+
+
+def schema() -> dict[str, Any]:
+    """It has no defaults: the form would submit them, and they would override the recipe."""
+    whole = Settings.model_json_schema()
+    for place, (name, field) in enumerate(whole["properties"].items()):
+        field.pop("default", None)
+        field.update(title=name, position=place)
+        # The form enforces bounds but does not show them.
+        kind = field.get("anyOf", [field])[0]
+        bounds = [f"{words} {kind[key]:g}" for key, words in _BOUNDS.items() if key in kind]
+        if bounds:
+            field["description"] += f" It must be {' and '.join(bounds)}."
+    return whole
+
+
+Overrides = Annotated[dict[str, Any], WithJsonSchema(schema())]
+
+
+def prefill(job: Job) -> dict[str, Any]:
+    """The values that a recipe runs with."""
+    values = job.settings.model_dump(mode="json")
+    if job.drawn:
+        from curation.demo.inputs import SETTINGS
+
+        values |= SETTINGS | job.settings.model_dump(mode="json", exclude_unset=True)
+        values["model"] = "demo"
+    return values
+
+
+def changes(submitted: Mapping[str, Any], prefilled: Mapping[str, Any]) -> dict[str, Any]:
+    """Only these override the recipe, so a field left alone follows later edits to the catalog."""
+    return {
+        name: value
+        for name, value in submitted.items()
+        if name not in prefilled or value != prefilled[name]
+    }

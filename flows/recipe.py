@@ -1,0 +1,103 @@
+"""The flow that runs a recipe."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from prefect import State, flow
+from prefect.states import Completed, Failed
+from pydantic.json_schema import SkipJsonSchema
+
+from curation.catalog import Catalog
+from curation.errors import CurationError, GateError
+from curation.flows import artifacts, form
+from curation.flows.lifeline import end_with_parent
+from curation.flows.progress import shown_in_ui
+from curation.flows.tasks import LASTING, SECONDS_BEFORE_RETRIES, Result, Tasks
+from curation.outputs.run import Run
+from curation.outputs.summary import summarise
+from curation.pipeline.history import curate_next, latest
+from curation.progress import log
+
+
+@flow(name="curate-recipe", persist_result=False)
+def curate_recipe(recipe: str, catalog: str | None = None, settings: form.Overrides = {}) -> State:  # noqa: B006
+    """Run a recipe from the catalog.
+
+    Args:
+        recipe: Its name.
+        catalog: The catalog file. Default: data_catalog.yaml in the working directory.
+        settings: Changes for this run. A field left empty keeps the recipe's value.
+    """
+    return _run(recipe, catalog, settings)
+
+
+@flow(name="curate", persist_result=False)
+def served_recipe(
+    recipe: SkipJsonSchema[str],
+    catalog: SkipJsonSchema[str],
+    prefilled: SkipJsonSchema[dict[str, Any]],
+    settings: form.Overrides,
+) -> State:
+    """Run a recipe that `curate serve` offers.
+
+    Args:
+        settings: The recipe's settings. What you change here holds for this run only.
+    """
+    end_with_parent()
+    return _run(recipe, catalog, form.changes(settings, prefilled))
+
+
+def _run(recipe: str, catalog: str | None, overrides: Mapping[str, Any]) -> State:
+    with shown_in_ui():
+        try:
+            return _Attempt(Catalog.load(catalog), recipe).run(overrides)
+        except CurationError as error:
+            log.error(str(error))
+            return Failed(message=str(error))
+
+
+class _Attempt:
+    def __init__(self, catalog: Catalog, recipe: str) -> None:
+        self.catalog, self.recipe, self.root = catalog, recipe, catalog.runs(recipe)
+        self.tasks = Tasks()
+        self.previous: Run | None = None
+
+    def run(self, overrides: Mapping[str, Any]) -> State:
+        if overrides:
+            log.info(f"Changed for this run: {', '.join(overrides)}.")
+        try:
+            run = self._curate(overrides)
+        except GateError as error:
+            self._show(Run.open(error.folder))
+            raise
+        self._show(run)
+        if self.previous and self.previous.path == run.path:
+            return Completed(name="Unchanged", message=f"Nothing changed since {run.path}.")
+        return Completed(message=f"Published {run.path}.")
+
+    def _curate(self, overrides: Mapping[str, Any]) -> Run:
+        """Tasks retry the steps. This retries what lies around them, such as joining a cluster."""
+        job = self.catalog.job(self.recipe, overrides)
+        for delay in SECONDS_BEFORE_RETRIES:
+            try:
+                return curate_next(job, self.root, self._step)
+            except (CurationError, OSError) as error:
+                if self.tasks.failed or isinstance(error, (*LASTING, PermissionError)):
+                    raise
+                log.warning(f"{error} Trying again in {delay} s.")
+                time.sleep(delay)
+        return curate_next(job, self.root, self._step)
+
+    def _step(self, name: str, work: Callable[[], Result], /) -> Result:
+        # Looked up only now, when this run holds the queue: `latest` may move while it waits.
+        self.previous = self.previous or latest(self.root)
+        return self.tasks(name, work)
+
+    def _show(self, run: Run) -> None:
+        log.info(f"Summary\n{summarise(run)}")
+        try:
+            artifacts.show(self.recipe, run, self.previous)
+        except Exception as error:
+            # The run's fate is sealed by now, and its state must agree with `latest`.
+            log.warning(f"Some artifacts could not be made: {error!r}")
