@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 from PIL import Image
@@ -62,7 +63,9 @@ def thumbnails(faces: Faces, name: str, keys: Sequence[str]) -> list[Image.Image
         return []
     try:
         preparation = faces.preparation(name)
-        return list(map(thumbnail, faces.listing(name).reader.read(faces.locate(name, keys))))
+        files = faces.listing(name).reader.read(faces.locate(name, keys))
+        with ThreadPoolExecutor(faces.run.settings.workers or 4) as threads:
+            return list(threads.map(thumbnail, files))
     except (CurationError, OSError) as error:
         # Pictures illustrate a result, and must not cost it.
         log.warning(f"No thumbnails of {name}: {error}")

@@ -38,6 +38,21 @@ REASONS = {
 }
 
 
+STATUSES = {
+    "selected": "In the manifest",
+    "over_budget": "Clean, but no room",
+    "held_out": "Clean, set aside for validation",
+    "unreadable": "Could not be decoded",
+    "no_face": "The detector found no face",
+    "low_quality": "Failed a quality check",
+    "duplicate_image": "The same image again",
+    "outlier": "Unlike the rest of its identity",
+    "too_few_images": "Its identity has too few clean images",
+    "reference_overlap": "Too like a real person",
+    "duplicate_identity": "The same person as another identity",
+}
+
+
 def meaning(reason: str) -> Meaning:
     """Any other reason names the quality check that failed."""
     failed = Meaning("clean", f"It failed a check of image quality: {words(reason)}.")
@@ -46,6 +61,17 @@ def meaning(reason: str) -> Meaning:
 
 def words(name: str) -> str:
     return name.replace("_", " ")
+
+
+def plural(count: int, noun: str) -> str:
+    many = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else many}"
+
+
+def percent(count: float, total: float) -> str:
+    """Never rounds a few down to none."""
+    share = count / total
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def printable(text: str) -> str:

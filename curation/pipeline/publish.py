@@ -13,6 +13,7 @@ from curation.outputs.run import RECORD, Run
 from curation.outputs.schema import write_table
 from curation.pipeline.crew import Crew
 from curation.pipeline.crops import changed_during_run
+from curation.pipeline.evidence import gather
 from curation.pipeline.inputs import Images, hash_images
 from curation.pipeline.intake import Intake, Pools
 from curation.pipeline.record import make_record
@@ -38,7 +39,10 @@ def write_files(intake: Intake, pools: Pools, tables: Tables, folder: Path, crew
         for each in intake.sources + intake.references
         if isinstance(each, Images)
     }
-    write_report(run, Faces(run, listings))
+    evidence = gather(tables)
+    for entry in run.record["sources"] + run.record["references"]:
+        entry["measures"] = evidence.measures[entry["name"]]
+    write_report(run, Faces(run, listings), evidence)
     return run
 
 

@@ -1,12 +1,63 @@
 """report.html: one page, offline, that shows what is wrong with a generator."""
 
-import html
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from curation.models.hub import NAMED
+from curation.outputs import wording
 from curation.outputs.faces import Faces
+from curation.outputs.privacy import likeness_limit
+from curation.outputs.report import charts
+from curation.outputs.report.cards import galleries
+from curation.outputs.report.evidence import Evidence
+from curation.outputs.report.exhibits import exhibits
+from curation.outputs.report.findings import findings
+from curation.outputs.report.tallies import tallies
 from curation.outputs.run import REPORT, Run
-from curation.outputs.summary import summarise
+from curation.outputs.schema import CLEAN, DROPPED
+from curation.outputs.summary import funnel
+from curation.settings import Settings
 
 
-def write_report(run: Run, faces: Faces) -> None:
-    page = f"<!doctype html><meta charset=utf-8><pre>{html.escape(summarise(run))}</pre>"
+def write_report(run: Run, faces: Faces, evidence: Evidence) -> None:
+    templates = Environment(
+        loader=PackageLoader(__name__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "count": "{:,}".format,
+        "words": wording.words,
+        "plural": wording.plural,
+        "percent": wording.percent,
+    }
+    sources, groups = tallies(run)
+    page = templates.get_template("page.html").render(
+        run=run.record,
+        findings=findings(run, sources, groups),
+        funnel=funnel(run.record),
+        meanings=wording.STATUSES,
+        statuses=[*DROPPED, *reversed(CLEAN)],
+        dropped=DROPPED,
+        sources=sources,
+        groups=groups,
+        charts=charts.histograms(run, evidence),
+        frame=charts,
+        galleries=galleries(exhibits(run, evidence), faces, evidence),
+        likeness_limit=likeness_limit(run),
+        detectors=_detectors(run),
+        defaults=Settings().model_dump(mode="json"),
+    )
     (run.path / REPORT).write_text(page, encoding="utf-8")
+
+
+def _detectors(run: Run) -> list[dict[str, str | None]]:
+    plans = [each["preparation"] for each in run.record["sources"] + run.record["references"]]
+    used = {
+        plan["detector_sha256"]: plan["detector"] for plan in plans if plan and plan["detector"]
+    }
+    return [
+        {"name": name, "sha256": sha256, "licence": NAMED[name].licence if name in NAMED else None}
+        for sha256, name in used.items()
+    ]
