@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 import stat
 import struct
 import zipfile
@@ -12,7 +11,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from curation.sources.kinds import HEAD_BYTES, magic_kind, suffix_kind
+from curation.sources.kinds import HEAD_BYTES, codec_of, magic_kind, suffix_kind
 from curation.sources.listing import stamps_within
 from curation.sources.storage import MISSING, without_litter
 from curation.sources.streams import DamagedError, ReadAt, check_ratio
@@ -20,18 +19,16 @@ from curation.sources.tree import File, Tree, as_text, file_table, open_stream, 
 
 MAX_NAME_BYTES = 1 << 20
 _ZIP_CODECS = {zipfile.ZIP_STORED: None, zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bz2"}
-_TAR_CODECS = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]1AY": "bz2", rb"\xfd7zXZ": "xz"}
 _TAR_HEADER = struct.Struct("100s24x12s12x8sc100s8s80x155s12x")
 
 
 def list_archive(tree: Tree, archive: File) -> pl.DataFrame:
     """An archive's files in storage order, less litter, with paths as they are inside it."""
     with tree.checking(archive), tree.disk.open(os.fsdecode(archive["file"])) as file:
-        head = file.read(HEAD_BYTES)
         if archive["kind"] == "zip":
             columns = _zip_columns(file, archive["size"])
         else:
-            codec = next((_TAR_CODECS[key] for key in _TAR_CODECS if re.match(key, head)), None)
+            codec = codec_of(file.read(HEAD_BYTES))
             with open_stream(file, span_of(archive)._replace(codec=codec)) as read_at:
                 columns = {"codec": codec, **_tar_columns(read_at)}
         paths = [_safe(path) for path in columns.pop("path")]

@@ -1,6 +1,10 @@
 """A CSV list of image paths, with identities and optional labels."""
 
+import os
 import posixpath
+import re
+import unicodedata
+from typing import Literal
 
 import polars as pl
 
@@ -8,9 +12,10 @@ from curation.errors import InputError
 from curation.sources import listing
 from curation.sources.delimited import parse_rows
 from curation.sources.listing import Listing, make_listing
-from curation.sources.storage import MISSING
+from curation.sources.storage import MISSING, Disk, Entry
 from curation.sources.tree import File, Tree, loose_files
 
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 COLUMNS = {
     "path": (
         "file",
@@ -32,6 +37,11 @@ def list_csv(tree: Tree, file: File, *, reference: bool) -> Listing:
     """Paths are relative to the list's folder, or absolute."""
     where = tree.name(file)
     optional = ["ethnicity", "gender", *(["identity"] if reference else [])]
+    with tree.open(file) as read_at:
+        if re.search(rb"[\x01-\x08]", read_at(0, 64)):
+            raise InputError(
+                f"{where} is neither an archive, a pack, a table nor a CSV list. Check the path."
+            )
     rows = parse_rows(tree.text(file), where, COLUMNS, optional=optional)
 
     def refuse(bad: pl.Expr, problem: str) -> None:
@@ -46,8 +56,7 @@ def list_csv(tree: Tree, file: File, *, reference: bool) -> Listing:
         "a spreadsheet has rounded the identity to a form like 1.2E+11, which different people "
         "may share. Format the column as text and enter the identities again.",
     )
-    paths = [posixpath.normpath(path.replace("\\", "/")) for path in rows["path"]]
-    files = loose_files(tree.disk.describe(paths))
+    files = loose_files(_find(tree.disk, path) for path in rows["path"])
     if files.height and (files["size"] == MISSING).all():
         raise InputError(
             f"None of the {files.height:,} files that {where} lists exists (line {rows['line'][0]} "
@@ -55,3 +64,11 @@ def list_csv(tree: Tree, file: File, *, reference: bool) -> Listing:
         )
     items = files.drop("kind").rename({"path": "key"}).hstack(rows.drop("line", "path"))
     return make_listing("csv", items, tree)
+
+
+def _find(disk: Disk, path: str) -> Entry:
+    """A list made on macOS spells an accent as two characters, where other systems use one."""
+    path = posixpath.normpath(path.replace("\\", "/"))
+    spellings = dict.fromkeys([path, *(unicodedata.normalize(form, path) for form in _FORMS)])
+    entries = disk.describe(os.fsdecode(spelling.encode()) for spelling in spellings)
+    return next((entry for entry in entries if entry.size != MISSING), entries[0])

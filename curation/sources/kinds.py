@@ -20,7 +20,7 @@ _SUFFIXES = {
 _BY_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 
 _MAGIC = {
-    "tar": rb".{257}ustar|\x1f\x8b|BZh[1-9]|\xfd7zXZ\0",
+    "tar": rb".{257}ustar",
     "image": rb"\xff\xd8\xff|\x89PNG|RIFF.{4}WEBP|GIF8[79]a|II\*\0|MM\0\*|BM.{4}\0{4}|P[1-6]\s",
     "zip": rb"PK(\x03\x04|\x05\x06)",
     "recordio": rb"\x0a\x23\xd7\xce",
@@ -28,6 +28,8 @@ _MAGIC = {
     "lmdb": rb".{16}(.{8})?\xde\xc0\xef\xbe",
     "unsupported": rb"7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd",
 }
+
+_CODECS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY", "xz": rb"\xfd7zXZ\0"}
 
 _LITTER = re.compile(
     r"(?:^|/)(?:\.[^/]|(?:__MACOSX|__pycache__|\$RECYCLE\.BIN|System Volume Information|@eaDir"
@@ -46,6 +48,10 @@ def suffix_kind(name: str) -> str | None:
 
 def magic_kind(head: bytes) -> str | None:
     return next((kind for kind, magic in _MAGIC.items() if re.match(magic, head, re.DOTALL)), None)
+
+
+def codec_of(head: bytes) -> str | None:
+    return next((codec for codec, magic in _CODECS.items() if re.match(magic, head)), None)
 
 
 def is_litter(path: str) -> bool:

@@ -5,8 +5,8 @@ import polars as pl
 from curation.errors import NoIdentitiesError
 from curation.progress import log
 
-LARGEST_LONE_PERSON = 1000
-"""A reference that is one folder of more images than this is taken to have no identities."""
+MOST_OF_A_PERSON = 1000
+"""A reference with more images than this in its average folder has no identities."""
 
 # Words that name a batch of pictures, and never a person.
 _NOT_A_PERSON = (
@@ -71,13 +71,16 @@ def _from_folders(
     names = folders.drop_nulls().unique()
     if _in_thousands(paths, names):
         return None
+    leaves = names.str.extract("([^/]*)$")
+    heaps = leaves.n_unique() == len(leaves) and leaves.str.contains(_NOT_A_PERSON).all()
+    if (heaps or len(names) == 1) and (named := _from_names(paths)) is not None:
+        return named
+    if heaps:
+        return None
+    if reference and len(paths) > MOST_OF_A_PERSON * len(names):
+        log.warning(f"The folders of {where} are too large to be people, so each image is one.")
+        return None
     if len(names) == 1:
-        if (named := _from_names(paths)) is not None:
-            return named
-        if names.str.extract("([^/]*)$").str.contains(_NOT_A_PERSON).item():
-            return None
-        if reference and len(paths) > LARGEST_LONE_PERSON:
-            return None
         log.warning(f"{where} has one folder of images, which is read as one identity.")
     return folders.fill_null(paths)
 

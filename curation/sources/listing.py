@@ -69,13 +69,16 @@ def tidy_labels(items: pl.DataFrame) -> pl.DataFrame:
     def label(name: str) -> pl.Expr:
         if name not in items.columns:
             return pl.lit(None, pl.String)
-        return pl.col(name).cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None)
+        text = pl.col(name).cast(pl.String).str.normalize("NFKC").str.to_lowercase()
+        return text.str.strip_chars(" \t.").replace("", None)
 
     genders = dict.fromkeys(("female", "f", "woman"), "female")
     genders |= dict.fromkeys(("male", "m", "man"), "male")
+    items = items.with_columns(ethnicity=label("ethnicity"), gender=label("gender"))
+    if unknown := sorted(set(items["gender"].drop_nulls().unique()) - set(genders)):
+        log.warning(f"Genders other than female and male, such as {unknown[0]!r}, are left out.")
     return items.with_columns(
-        ethnicity=label("ethnicity"),
-        gender=label("gender").replace_strict(genders, default=None, return_dtype=pl.String),
+        pl.col("gender").replace_strict(genders, default=None, return_dtype=pl.String)
     )
 
 

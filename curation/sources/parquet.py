@@ -28,7 +28,8 @@ def open_parquet(disk: Disk, name: str) -> Iterator[pq.ParquetFile]:
 
 def read_names(file: pq.ParquetFile, name: str, where: str) -> pl.Series:
     """A column of identities, keys or labels, as strings. Blanks become null."""
-    column = file.read([name], use_threads=False).flatten().column(0)
+    table = file.read([name], use_threads=False)
+    column = (table if name in table.column_names else table.flatten()).column(0)
     column.validate(full=True)
     if len(column) != file.metadata.num_rows:
         raise pa.ArrowInvalid("its row counts disagree")

@@ -101,6 +101,8 @@ def _find(path: str) -> tuple[Tree, pl.DataFrame, bool]:
     if lone := len(names) == 1 and not folders:
         file = named.row(0, named=True)
         with tree.checking(file):
+            if file["path"].lower().endswith((".xlsx", ".xls", ".ods")):
+                raise InputError(f"{path} is a workbook. Save the list in it as CSV UTF-8.")
             named = named.with_columns(kind=pl.lit(tree.sniff(file) or file["kind"] or "other"))
     beside = {name for pack in named.filter(_KIND == "recordio")["path"] for name in sidecars(pack)}
     rest = {entry for entry in disk.describe(beside) if entry.size != MISSING}

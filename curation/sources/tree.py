@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import polars as pl
 
 from curation.errors import CurationError, InputError
-from curation.sources.kinds import HEAD_BYTES, magic_kind, suffix_kind
+from curation.sources.kinds import HEAD_BYTES, codec_of, magic_kind, suffix_kind
 from curation.sources.listing import MAX_IMAGE_BYTES, MAX_INDEX_BYTES, Located, fields
 from curation.sources.storage import MISSING, Disk, Entry
 from curation.sources.streams import DECOMPRESSORS, DamagedError, ReadAt, unpack, unpacking
@@ -151,7 +151,11 @@ class Tree:
         if file["size"] <= 0:
             return None
         with self.open(file) as read_at:
-            return magic_kind(read_at(0, HEAD_BYTES))
+            head = read_at(0, HEAD_BYTES)
+            if codec := codec_of(head):  # bzip2 gives nothing until it has a whole block.
+                inner = magic_kind(unpack(codec, read_at(0, 1 << 20), HEAD_BYTES))
+                return inner if inner in ("tar", None) else "unsupported"
+            return magic_kind(head)
 
     def with_kinds(self, files: pl.DataFrame) -> pl.DataFrame:
         """Look into the files whose names do not say what they are."""
@@ -171,9 +175,14 @@ def reading(root: str) -> Iterator[None]:
     """A disk or a network that fails stops the run: its images are not thereby unreadable."""
     try:
         yield
-    except OSError as error:
+    except (CurationError, DamagedError):
+        raise
+    except Exception as error:
+        # Each remote file system has exceptions of its own.
+        if not isinstance(error, OSError) and "://" not in root:
+            raise
         raise CurationError(
-            f"Reading from {root} failed: {error}. Check that it is in place, then run again."
+            f"Reading from {root} failed: {error}. Check that it can be reached, then run again."
         ) from error
 
 

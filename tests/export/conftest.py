@@ -38,7 +38,7 @@ def crops(orl, yunet):
         face = aligner.prepare((orl / f"s{person}/{photo + 1}.pgm").read_bytes())
         return (face.pixels * [1, 0.85, 0.7]).astype(np.uint8)
 
-    return {person: [crop(person, photo) for photo in range(5)] for person in range(1, 8)}
+    return {person: [crop(person, photo) for photo in range(5)] for person in range(1, 9)}
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +52,7 @@ def images(crops):
     turned = Image.Exif()
     turned[0x0112] = 3
     files["10/0.jpg"] = encode(crops[3][0][::-1, ::-1], exif=turned)
-    files["1/intruder.jpg"] = encode(crops[6][4])
+    files["1/intruder.jpg"] = encode(crops[8][4])
     files["11/copy.jpg"] = files["11/0.jpg"]
     files["12/cut.jpg"] = files["12/0.jpg"][:900]
     return files

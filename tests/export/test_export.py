@@ -9,6 +9,8 @@ import pytest
 
 from curation import CurationError, InputError
 from curation.cli import main
+from curation.images.template import displacement
+from curation.occlusion import find_landmarks
 from curation.outputs.export import writers
 from curation.outputs.export.publish import export
 from curation.sources import open_source
@@ -143,10 +145,11 @@ def test_unaligned_and_blue_sources_come_out_aligned_and_natural(clean, crops, y
     settings = {"align": "auto", "colours": "swapped", "detector": str(yunet), "references": ()}
     run = clean(folder(tmp_path / "set", files), tmp_path / "run", **settings)
     export(run, tmp_path / "out", format="folders")
-    for new, old in pl.read_parquet(tmp_path / "out/export.parquet")["export_key", "key"].rows():
-        pixels = decode((tmp_path / "out" / new).read_bytes())
+    found = read_as_trainer(tmp_path / "out", "folders")
+    assert len(found) == len(files)
+    for pixels in (decode(data) for _, data in found):
         assert pixels.shape == (112, 112, 3) and pixels[..., 0].mean() > 1.3 * pixels[..., 2].mean()
-        assert np.abs(pixels.astype(int) - crops[int(old[0])][int(old[2])]).mean() < 12
+        assert displacement(find_landmarks(pixels, str(yunet))) < 6
 
 
 @pytest.mark.parametrize(
