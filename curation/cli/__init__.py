@@ -12,14 +12,18 @@ from pydantic import ValidationError
 from curation.cli.console import show_progress
 from curation.errors import CurationError, InputError
 from curation.settings import Settings
-from curation.validation import explain
+from curation.validation import explain as explain_invalid  # `explain` is a module here
 
 COMMANDS = {
     "demo": "clean:demo",
     "clean": "clean:clean",
     "run": "clean:run",
     "embed": "embed:embed",
+    "probe": "probe:probe",
     "verify": "verify:verify",
+    "explain": "explain:explain",
+    "diff": "diff:diff",
+    "sweep": "sweep:sweep",
     "evaluate": "evaluate:evaluate",
     "train": "train:train",
     "validation": "validation:validation",
@@ -67,7 +71,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _usage_problem(error: CycloptsError) -> str:
     if isinstance(cause := error.__cause__, ValidationError):
-        return explain(cause, Settings, lambda at: f"--{at[0]}".replace("_", "-") if at else "")
+        return explain_invalid(
+            cause, Settings, lambda at: f"--{at[0]}".replace("_", "-") if at else ""
+        )
     return f"{error} See --help."
 
 
