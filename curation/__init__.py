@@ -9,9 +9,20 @@ from curation.errors import CurationError, InputError
 telemetry.switch_off()
 
 if TYPE_CHECKING:
-    from curation.api import clean, embed, open_run, run, verify
+    from curation.api import clean, diff, embed, explain, open_run, run, sweep, verify
 
-__all__ = ["CurationError", "InputError", "clean", "embed", "open_run", "run", "verify"]
+__all__ = [
+    "CurationError",
+    "InputError",
+    "clean",
+    "diff",
+    "embed",
+    "explain",
+    "open_run",
+    "run",
+    "sweep",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,11 +1,13 @@
 """The Python API. Settings are keyword arguments, named as in `curation.settings.Settings`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from curation.catalog import DEMO, Catalog
 from curation.errors import InputError
+from curation.outputs import diff as differences
+from curation.outputs import explain as explaining
 from curation.outputs.run import Run
 from curation.pipeline import verify as verification
 from curation.pipeline.curate import curate
@@ -60,6 +62,32 @@ def verify(run: Run | Location, **settings: Any) -> verification.Verification:
     """Check a run's promises again. `settings` say where its model or store is now."""
     validated(EmbedSettings, settings)
     return verification.verify(open_run(run), _here(settings))
+
+
+def explain(
+    run: Run | Location, name: str, source: str | None = None, *, show_reference: bool = False
+) -> list[dict[str, Any]]:
+    """Why the image or identity of this name was kept or dropped: one answer for each."""
+    return explaining.explain(open_run(run), name, source=source, show_reference=show_reference)
+
+
+def diff(old: Run | Location, new: Run | Location) -> dict[str, Any]:
+    """What came and went between two runs, and which settings or inputs differ."""
+    return differences.diff(open_run(old), open_run(new))
+
+
+def sweep(
+    run: Run | Location,
+    vary: Sequence[str] = (),
+    at: Sequence[float] = (),
+    false_alarm_rate: float = 0.01,
+    **settings: Any,
+) -> dict[str, Any]:
+    """What other thresholds would keep. `settings` say where the model or store is now."""
+    from curation.pipeline.sweep import sweep
+
+    validated(EmbedSettings, settings)
+    return sweep(open_run(run), vary, at, false_alarm_rate, _here(settings))
 
 
 def open_run(run: Run | Location) -> Run:

@@ -87,6 +87,14 @@ def embed(
         yield _imported(each) if isinstance(each, Table) else next(embedded)
 
 
+def count_missing(
+    inputs: Sequence[Input], model: Model, settings: EmbedSettings, crew: Crew
+) -> int:
+    """How many images `embed` would have to embed."""
+    work = _Work([each for each in inputs if isinstance(each, Images)], model, settings, crew)
+    return sum(missing_rows(e.items, work._find(e, e.items)).height for e in work.inputs)
+
+
 def missing_rows(items: pl.DataFrame, stored: Stored) -> pl.DataFrame:
     """One row, in storage order, for each distinct image that is not stored."""
     missing = items.filter(~stored.found & items["content_hash"].is_not_null().to_numpy())

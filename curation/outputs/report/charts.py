@@ -31,14 +31,14 @@ class Histogram:
     threshold: tuple[float, str]
 
 
-def histogram(
-    title: str, axis: str, values: dict[str, Floats], threshold: float, low: float = -0.2
-) -> Histogram:
+def histogram(title: str, axis: str, values: dict[str, Floats], threshold: float) -> Histogram:
     """Counts are on a log scale, since the faults are in the tails."""
-    low = min(low, np.floor(threshold * 10) / 10)
+    low = (
+        int(np.floor(min(each.min(initial=threshold - 0.1) for each in values.values()) * 10)) / 10
+    )
     edges = np.linspace(low, 1, round((1 - low) * BINS_PER_UNIT) + 1)
     counts = {
-        label: np.histogram(each[~np.isnan(each)].astype(float).clip(low, 1), edges)[0]
+        label: np.histogram(each.astype(float).clip(low, 1), edges)[0]
         for label, each in values.items()
     }
     most = max(10, *(each.max() for each in counts.values()))
@@ -53,12 +53,13 @@ def histogram(
         steps = (f"V{y(count)}H{x(edge)}" for count, edge in zip(bins, edges[1:], strict=True))
         return f"M{LEFT} {BOTTOM}{''.join(steps)}V{BOTTOM}"
 
+    tenths = range(10, round(low * 10) - 1, -1 if low > -0.3 else -2)
     powers = [10**power for power in range(len(str(most)))]
     return Histogram(
         title,
         axis,
         [Series(label, int(bins.sum()), outline(bins)) for label, bins in counts.items()],
-        [(x(tenth / 10), f"{tenth / 10:g}") for tenth in range(round(low * 10), 11)],
+        [(x(tenth / 10), f"{tenth / 10:g}") for tenth in tenths],
         [(y(n), f"{n:,}".replace(",000,000", "M").replace(",000", "k")) for n in powers],
         (x(threshold), f"threshold {threshold:.3g}"),
     )
@@ -74,7 +75,7 @@ def histograms(run: Run, evidence: Evidence) -> dict[str, list[Histogram]]:
             {
                 "strangers, a sample of pairs": strangers,
                 "images against their own identity": _column(
-                    run.images.filter(source=name), "identity_similarity"
+                    run.images.filter(source=name), pl.col("identity_similarity")
                 ),
             },
             run.entry(name)["stranger_cut"]["value"],
@@ -90,20 +91,19 @@ def histograms(run: Run, evidence: Evidence) -> dict[str, list[Histogram]]:
             for label, each in nearest.items()
         },
         settings.identity_threshold - margin,
-        low=0,
     )
+    # An identity whose images all matched has no clean centre left, but has the score.
+    matched = pl.when(reason="centre_near_reference").then("score")
+    likeness = pl.coalesce("reference_similarity", matched)
     overlap = [
         histogram(
             f"{kind.title()} against real people",
             f"similarity to the nearest reference centre, where over {RECORDED_FROM}",
             {
-                "all": _column(run.table(kind), "reference_similarity"),
-                "selected": _column(
-                    run.table(kind).filter(status="selected"), "reference_similarity"
-                ),
+                "all": _column(run.table(kind), likeness),
+                "selected": _column(run.table(kind).filter(status="selected"), likeness),
             },
             settings.overlap_threshold - margin,
-            low=RECORDED_FROM,
         )
         for kind in ("identities", "images")
         if run.references
@@ -111,5 +111,5 @@ def histograms(run: Run, evidence: Evidence) -> dict[str, list[Histogram]]:
     return {"cleaning": cleaning, "separation": [separation], "overlap": overlap}
 
 
-def _column(rows: pl.LazyFrame, name: str) -> Floats:
-    return rows.select(pl.col(name).drop_nulls()).collect().to_series().to_numpy()
+def _column(rows: pl.LazyFrame, values: pl.Expr) -> Floats:
+    return rows.select(values.drop_nulls()).collect().to_series().to_numpy()

@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 
 from curation.outputs.report.evidence import Evidence
+from curation.outputs.report.tallies import stray_matches
 from curation.outputs.run import Run
 from curation.outputs.schema import CLEAN
 
@@ -16,7 +17,7 @@ _COLUMNS = {
     **dict.fromkeys(("source", "identity", "key", "reason", *MATCH), pl.String),
     **dict.fromkeys(("score", "threshold"), pl.Float32),
 }
-_STATUS, _REASON, _SCORE = pl.col("status"), pl.col("reason"), pl.col("score")
+_SCORE = pl.col("score")
 
 Beside = Literal["own identity", "match", "real person", "nothing"]
 
@@ -42,7 +43,7 @@ def _cleaning(run: Run) -> Iterator[Exhibit]:
     cuts = {each["name"]: each["stranger_cut"]["value"] for each in run.record["sources"]}
     cut = pl.col("source").replace_strict(cuts, return_dtype=pl.Float32)
     outliers = run.images.filter(status="outlier").with_columns(threshold=cut)
-    clean = run.images.filter(_STATUS.is_in(CLEAN))
+    clean = run.images.filter(pl.col("status").is_in(CLEAN))
     clean = clean.with_columns(score="identity_similarity", threshold=cut, reason=None)
     gap = _SCORE - pl.col("threshold")
     title = "Outliers, beside their identity"
@@ -93,24 +94,12 @@ def _overlap(run: Run, evidence: Evidence) -> Iterator[Exhibit]:
     if evidence.nearest_copies is not None:
         limit, note = settings.copy_threshold - margin, ""
         near_copies = evidence.nearest_copies.lazy().with_columns(threshold=limit)
-    for what, table, dropped, kept, remark in (
-        (
-            "Identities near a real person",
-            run.identities,
-            _STATUS == "reference_overlap",
-            near_misses(run.identities),
-            "",
-        ),
-        (
-            "Images near a real person",
-            run.images,
-            _REASON == "image_near_reference",
-            near_misses(run.images),
-            "",
-        ),
-        ("Near copies", run.images, _REASON == "copy_of_reference", near_copies, note),
+    leaked = run.identities.filter(status="reference_overlap")
+    for what, matched, kept, remark in (
+        ("Identities near a real person", leaked, near_misses(run.identities), ""),
+        ("Single images near a real person", stray_matches(run), near_misses(run.images), ""),
+        ("Near copies", run.images.filter(reason="copy_of_reference"), near_copies, note),
     ):
-        matched = table.filter(dropped)
         calls = _first(matched, _SCORE), _first(kept, -_SCORE)
         yield Exhibit("overlap", what, "real person", _worst(matched, -_SCORE))
         yield Exhibit("overlap", f"{what}: closest calls", "real person", *calls, remark)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from curation.outputs.report.tallies import UNLABELLED, Tally
+from curation.outputs.report.tallies import UNLABELLED, Tally, stray_matches
 from curation.outputs.run import Run
 from curation.outputs.wording import percent, plural, words
 from curation.steps.measures import MATCH
@@ -70,20 +70,15 @@ def _references(run: Run) -> Iterator[Finding]:
 def _leaks(run: Run, name: str, tally: Tally) -> Iterator[Finding]:
     if not (images := tally.images["reference_overlap"]):
         return
-    people = _of(tally.identities["reference_overlap"], tally.identities.total(), "identity")
-    single, copies = (
-        tally.reasons["reference_overlap", reason]
-        for reason in ("image_near_reference", "copy_of_reference")
-    )
-    yield Finding(
-        ALWAYS,
-        "overlap",
-        f"{name} resembles real people.",
-        f"{people} matched a reference, and {_of(images, tally.images.total(), 'image')} were "
-        f"dropped for overlap. Of those, {single:,} matched a person on their own and "
-        f"{copies:,} nearly copied a reference image. Some matches are chance: "
-        "curate sweep says how often a stranger would match.",
-    )
+    sentences = [f"Overlap cost it {_of(images, tally.images.total(), 'image')}."]
+    if people := tally.identities["reference_overlap"]:
+        sentences.append(f"{_of(people, tally.identities.total(), 'identity')} matched as a whole.")
+    if strays := stray_matches(run).filter(source=name).select(pl.len()).collect().item():
+        sentences.append(f"{plural(strays, 'image')} matched inside identities that did not.")
+    if copies := tally.reasons["reference_overlap", "copy_of_reference"]:
+        sentences.append(f"{plural(copies, 'image')} nearly copied a reference image.")
+    sentences.append("A match can be chance: curate sweep says how often a stranger would match.")
+    yield Finding(ALWAYS, "overlap", f"{name} resembles real people.", " ".join(sentences))
 
 
 def _duplicates(run: Run, name: str, tally: Tally) -> Iterator[Finding]:
@@ -93,7 +88,7 @@ def _duplicates(run: Run, name: str, tally: Tally) -> Iterator[Finding]:
     lost = run.identities.filter(source=name, status="duplicate_identity")
     winners = lost.group_by("matched_source", "matched_identity").len().collect()
     source, identity, most = winners.sort("len", pl.exclude("len")).row(-1)
-    detail = f"{_of(count, total, 'identity')} were too near another identity and were dropped."
+    detail = f"{_of(count, total, 'identity')} went for being too near another."
     if elsewhere := winners.filter(pl.col("matched_source") != name)["len"].sum():
         detail += f" For {elsewhere:,}, that identity is in another source."
     if most >= 3:
@@ -112,8 +107,8 @@ def _strangers(run: Run, name: str, tally: Tally) -> Iterator[Finding]:
         yield Finding(
             count / total,
             "cleaning",
-            f"{name} does not always hold an identity.",
-            f"{_of(count, total, 'image')} do not look like the rest of their identity. They are "
+            f"{name} has strangers inside its identities.",
+            f"{_of(count, total, 'image')} did not look like the rest of their identity, "
             f"in {_of(touched, tally.identities.total(), 'identity')}.",
         )
 

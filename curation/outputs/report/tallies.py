@@ -46,3 +46,11 @@ def tallies(run: Run) -> tuple[dict[str, Tally], dict[str, Tally]]:
         return dict(sorted(found.items()))
 
     return by("source"), by("group")
+
+
+def stray_matches(run: Run) -> pl.LazyFrame:
+    """Images near a real person that a check of centres alone would have let through."""
+    leaked = run.identities.filter(status="reference_overlap")
+    return run.images.filter(reason="image_near_reference").join(
+        leaked, on=IDENTITY, how="anti", maintain_order="left"
+    )

@@ -1,0 +1,33 @@
+"""`curate explain`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from curation.cli.console import show
+from curation.cli.options import Json
+
+
+def explain(
+    run: str,
+    name: str,
+    /,
+    *,
+    source: str | None = None,
+    show_reference: Annotated[bool, Parameter(negative=())] = False,
+    json: Json = False,
+) -> None:
+    """Say why an image or an identity was kept or dropped.
+
+    Args:
+        run: The run folder.
+        name: An image's key or an identity. Its path on disk will do too.
+        source: The source to look in, where several have that name.
+        show_reference: Name the real person that was matched.
+    """
+    # Not through `curation.api`, which loads the whole pipeline.
+    from curation.outputs.explain import explain, lines
+    from curation.outputs.run import Run
+
+    answers = explain(Run.open(run), name, source=source, show_reference=show_reference)
+    show("\n".join(lines(answers)), answers, json)
