@@ -31,7 +31,7 @@ class Recipe:
     reference_identities: int = 5_400
     width: int = 512
     decay: float = 0.5
-    """The variance of axis i goes as (i + width / 16) ** -decay. 0, the hardest to search, is flat."""
+    """Axis i has a variance of (i + width / 16) ** -decay. 0 is flat, the hardest to search."""
     crowded: float = 0.2
     """The share of identities drawn near one face, as when a generator partly collapses."""
     duplicates: float = 0.02
@@ -196,7 +196,7 @@ def _write(
 
 def main(
     folder: Path, *, recipe: Annotated[Recipe, cyclopts.Parameter(name="*")] = Recipe()
-) -> None:  # noqa: B008
+) -> None:
     truth = simulate(folder, recipe)
     print(truth.pool, truth.reference, sep="\n")
 

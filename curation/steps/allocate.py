@@ -1,56 +1,16 @@
 """How many images each identity gets: as many identities as fit, then the budget spread evenly."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import cache
-from typing import Literal
 
 import numpy as np
 
 from curation.arrays import Ints, Mask
 from curation.errors import InputError
+from curation.steps.allocate_rules import NUDGE, Rules
 from curation.steps.fill import Grid, Order, largest, route
 
-NUDGE = 1e-6
-"""Added before rounding down, since 0.29 * 100 is 28.999... in floating point."""
-
-
-@dataclass(frozen=True)
-class Rules:
-    """The limits on a manifest. A row is an image or a repeat of one."""
-
-    budget: int
-    min_images: int = 3
-    max_images: int | None = None
-    max_identities: int | None = None
-    repeats: int = 0
-    """Extra rows that each kept identity costs."""
-    balance: Literal["none", "identities", "images"] = "none"
-    shares: Sequence[float] = ()
-    """Each group's share, by group number."""
-    source_caps: Mapping[int, float] = field(default_factory=dict)
-    """The largest share of the manifest's rows, by source number."""
-    group_names: Sequence[str] = ()
-    """What messages call the groups."""
-
-    @property
-    def cost(self) -> int:
-        """The fewest rows that a kept identity takes."""
-        return self.min_images + self.repeats
-
-    def usable(self, available: Ints) -> Ints:
-        """The most distinct images that each identity can give."""
-        most = np.minimum(available, self.max_images or self.budget)
-        return np.where(available >= self.min_images, most, 0).astype(np.int64)
-
-    def split(self, total: float) -> Ints:
-        """Each group's share of `total`, rounded down."""
-        shares = np.array(self.shares)
-        return (shares / shares.sum() * total + NUDGE).astype(np.int64)
-
-    def whole(self, parts: Ints) -> np.ndarray:
-        """For each group, the total of which its part would be the right share."""
-        return parts * sum(self.shares) / np.array(self.shares)
+__all__ = ["Rules", "allocate"]
 
 
 def allocate(
@@ -77,44 +37,53 @@ def allocate(
 
     caps = np.array([rules.source_caps.get(number, 1.0) for number in range(grid.shape[1])])
     supply = grid.cells(usable + rules.repeats * (usable > 0)).sum(axis=0)
-    size, priority = rules.budget, cache(priority)
-    while True:
-        # A cap is a share of the final size, which the caps lower in turn. Descend to the
-        # largest size at which both agree.
-        allowed = np.where(caps < 1, caps * size + NUDGE, rules.budget).astype(np.int64)
-        if (reachable := int(np.minimum(supply, allowed).sum())) < size:
-            size = reachable
-            continue
-        kept = _choose_identities(usable > 0, grid, allowed // rules.cost, rules, priority)
-        quota = _spread_images(usable * kept, grid, allowed, rules)
-        rows = grid.cells(quota + rules.repeats * kept).sum(axis=0)
-        size = int(rows.sum())
-        if size == 0:
-            raise InputError(_nothing_fits(rules))
-        if (rows <= caps * size + NUDGE).all():
-            return quota
+    priority = cache(priority)
+
+    def within_caps(choose: Callable[[Ints], Mask]) -> Ints:
+        """Caps are shares of the final size, which they lower in turn. Descend until both agree."""
+        size = rules.budget
+        while True:
+            allowed = np.where(caps < 1, caps * size + NUDGE, supply).astype(np.int64)
+            if (reachable := int(np.minimum(supply, allowed).sum())) < size:
+                size = reachable
+                continue
+            kept = choose(allowed // rules.cost)
+            quota = _spread_images(usable * kept, grid, allowed, rules)
+            rows = grid.cells(quota + rules.repeats * kept).sum(axis=0)
+            size = int(rows.sum())
+            if size == 0:
+                raise InputError(_nothing_fits(rules))
+            if (rows <= caps * size + NUDGE).all():
+                return quota
+
+    quota = within_caps(lambda room: _choose_identities(usable, grid, room, rules, priority))
+    if rules.balance == "identities" and rules.source_caps:
+        # Identities leave in whole sets, so the descent can overshoot what the images allow.
+        return within_caps(lambda _: quota > 0)
+    return quota
 
 
 def _choose_identities(
-    usable: Mask, grid: Grid, by_source: Ints, rules: Rules, priority: Order
+    usable: Ints, grid: Grid, by_source: Ints, rules: Rules, priority: Order
 ) -> Mask:
-    one_each = usable.astype(np.int64)
+    one_each = (usable > 0).astype(np.int64)
     room = min(rules.budget // rules.cost, rules.max_identities or rules.budget)
-    supply = grid.cells(one_each)
     if rules.balance == "none":
-        by_group = np.array([room])
-    elif rules.balance == "identities":
-        level = _balanced_total(supply[:-1], by_source, rules)
-        by_group = np.append(rules.split(min(level, room)), 0)
-    else:
-        inside = route(supply[:-1], rules.split(room), by_source).sum(axis=1)
-        # The others may have the room that the groups don't need in order to draw level.
-        by_group = np.append(inside, max(room - int(np.ceil(rules.whole(inside).max() - NUDGE)), 0))
-        outside = grid.group == len(inside)
-        kept = grid.fill(one_each * ~outside, by_group, by_source, priority)
-        left = by_source - grid.cells(kept).sum(axis=0)
-        return kept + grid.fill(one_each * outside, by_group, left, priority) > 0
-    return grid.fill(one_each, by_group, by_source, priority) > 0
+        return grid.fill(one_each, np.array([room]), by_source, priority) > 0
+    if rules.balance == "identities":
+        total = min(_balanced_total(grid.cells(one_each)[:-1], by_source, rules), room)
+        return grid.fill(one_each, np.append(rules.split(total), 0), by_source, priority) > 0
+
+    kept = grid.fill(one_each, np.append(rules.split(room), 0), by_source, priority)
+    if not kept.any():
+        return kept > 0
+    # Identities in no group may have the rows that the groups can't use in order to draw level.
+    least = grid.cells(kept)[:-1].sum(axis=1) * rules.cost
+    most = grid.cells((usable + rules.repeats) * kept)[:-1].sum(axis=1)
+    spare = rules.budget - np.minimum(rules.split(rules.whole(least).max()), most).sum()
+    outsiders = np.append(np.zeros_like(least), min(spare // rules.cost, room - kept.sum()))
+    left = by_source - grid.cells(kept).sum(axis=0)
+    return kept + grid.fill(one_each, outsiders, left, priority) > 0
 
 
 def _spread_images(usable: Ints, grid: Grid, by_source: Ints, rules: Rules) -> Ints:
@@ -151,12 +120,11 @@ def _even_groups(spent: Ints, extra: Ints, by_source: Ints, left: int, rules: Ru
     if not attainable(dry):
         dry = largest(int(dry), attainable)
     top = np.minimum(wanted(max(dry, rules.whole(least).max())), most)
-    if dry == rules.budget:
-        top = most
-    total = largest(rules.budget, lambda total: np.minimum(wanted(total), top).sum() <= left)
-    given = np.minimum(wanted(total), top)
+    top = most if dry == rules.budget else top
     if top.sum() <= left:
         return top
+    total = largest(rules.budget, lambda total: np.minimum(wanted(total), top).sum() <= left)
+    given = np.minimum(wanted(total), top)
     given[np.flatnonzero(given < top)[: left - given.sum()]] += 1
     return given
 
@@ -172,8 +140,7 @@ def _balanced_total(supply: Ints, by_source: Ints, rules: Rules) -> float:
 
 
 def _require_every_group(images: Ints, rules: Rules) -> None:
-    names = rules.group_names or [f"group {number}" for number in range(len(images))]
-    if empty := [names[number] for number in np.flatnonzero(images == 0)]:
+    if empty := [rules.names[number] for number in np.flatnonzero(images == 0)]:
         raise InputError(
             f"Cannot balance {rules.balance}: no usable identity is labelled {' or '.join(empty)}. "
             "Set shares to the groups that the pool has, supply labels, or set balance to none."
@@ -185,6 +152,11 @@ def _nothing_fits(rules: Rules) -> str:
         return (
             "No manifest can meet source-caps: the other sources have too few usable images to "
             "make up the rest. Raise the caps or add a source."
+        )
+    if rules.max_identities and rules.max_identities < rules.budget // rules.cost:
+        return (
+            f"max-identities {rules.max_identities} cannot give each balanced group an identity. "
+            "Raise it."
         )
     return (
         f"A budget of {rules.budget} cannot give each balanced group an identity, which takes "

@@ -1,0 +1,45 @@
+"""A ratio means something only if the baseline does the job and the measurement is right."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from benchmarks.measure import run
+from benchmarks.simulate import Recipe, simulate
+
+RECIPE = Recipe(4000, 100, 2000, 50, leaked=0.05, leaked_images=0.01, copies=0.01, ethnicity=True)
+
+
+def test_the_papers_script_drops_what_was_planted_and_little_else(tmp_path):
+    truth, out = simulate(tmp_path, RECIPE), tmp_path / "manifest.parquet"
+    command = [sys.executable, "-m", "benchmarks.papers_script", truth.pool, truth.reference, out]
+    subprocess.run(command, check=True, cwd=Path(__file__).parents[2])
+
+    kept = (
+        pl.read_parquet(truth.pool)["key"].is_in(pl.read_parquet(out)["key"].to_list()).to_numpy()
+    )
+    planted = truth.intruder | truth.leaked_image | truth.copy | truth.leaked[truth.identity]
+    assert not kept[planted].any()
+    standing = np.bincount(truth.identity, kept) > 0
+    twins = np.flatnonzero(truth.duplicate_of >= 0)
+    assert len(twins) == 2 and (standing[twins] != standing[truth.duplicate_of[twins]]).all()
+    assert kept[standing[truth.identity] & ~planted].all()
+    assert standing[~truth.crowded & ~truth.leaked].sum() == 73
+
+
+def test_the_same_seed_draws_the_same_tables(tmp_path):
+    first, second = (simulate(tmp_path / name, RECIPE) for name in "ab")
+    assert first.pool.read_bytes() == second.pool.read_bytes()
+
+
+def test_peak_memory_is_the_commands_own():
+    ballast = np.ones(300_000_000, np.uint8)
+    measured = run([sys.executable, "-c", "print(len(b'x' * 100_000_000))"])
+    assert 100e6 < measured.peak_bytes < ballast.nbytes / 2
+    assert measured.output == "100000000\n"
+    with pytest.raises(SystemExit, match="ZeroDivisionError"):
+        run([sys.executable, "-c", "1 / 0"])
