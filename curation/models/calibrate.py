@@ -12,10 +12,12 @@ from curation.models.runtime import Grid
 
 Doubles = NDArray[np.float64]
 
-HEADROOM = 1.25
+HEADROOM = 1.1
 """Ranges are this much wider than seen, since clipping a value costs far more than rounding it."""
 SMOOTHINGS = (0.0, 0.25, 0.5, 0.75, 1.0)
 """From steps that fit each channel's values (0) to steps that even out its weights (1)."""
+_ROWS, _COLUMNS = np.indices((FACE_SIZE, FACE_SIZE))
+_DARK_GLASSES = np.hypot(abs(_COLUMNS - 56) - 19, (_ROWS - 53) * 1.3) < 16
 
 
 def observer(graph: ov.Model) -> ov.Model:
@@ -30,17 +32,22 @@ def observer(graph: ov.Model) -> ov.Model:
 
 
 def distort(faces: Pixels) -> Pixels:
-    """The faces shifted, tinted and unevenly lit, to stand for the rare images of a large set.
+    """The faces turned, tinted, unevenly lit and covered, to stand for a large set's rare ones.
 
     Without them, ranges fitted to grey faces clip a coloured one, moving similarities by 0.1.
     """
-    random, distorted = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    distorted: list[Doubles] = []
     for face in faces:
-        moved = np.roll(face, random.integers(-12, 13, 2), (0, 1))
+        angle, right, down = random.uniform(-12, 12, 3)
+        moved = np.asarray(Image.fromarray(face).rotate(angle, translate=(right, down)))
         patches = Image.fromarray(random.integers(0, 256, (6, 6, 3), dtype=np.uint8))
         light = np.asarray(patches.resize((FACE_SIZE, FACE_SIZE))) / 128 - 1
         stretched = (moved - moved.mean()) * random.uniform(0.7, 1.6) + moved.mean()
-        distorted.append(stretched * (1 + random.uniform(-0.35, 0.35, 3) + 0.4 * light))
+        lit = stretched * (1 + random.uniform(-0.35, 0.35, 3) + 0.4 * light)
+        if len(distorted) % 3 == 0:
+            lit[_DARK_GLASSES] *= 0.1
+        distorted.append(lit)
     return np.clip(distorted, 0, 255).astype(np.uint8)
 
 

@@ -48,7 +48,7 @@ class CpuBackend(Backend):
                 "Use workers of one kind, or --precision fp32."
             )
         rest = calibration.rest if calibration else runtime.precision
-        name = fingerprint(GRAPH_VERSION, ov.get_version(), self.hardware, runtime.variant)
+        name = fingerprint(GRAPH_VERSION, ov.get_version(), self.hardware, runtime.compiled_as)
         path = self._folder / f"{name}.compiled"
         if blob := read_checked(path):
             with suppress(RuntimeError):

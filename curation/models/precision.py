@@ -1,6 +1,5 @@
 """Choose the fastest arithmetic that is accurate on the run's own faces."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +10,11 @@ import numpy as np
 from curation.arrays import Floats, Pixels
 from curation.errors import InputError
 from curation.files import content_hash, fingerprint
+from curation.models.accuracy import FEWEST_CHECK_IMAGES, MOST_ERROR, PASS_MARK, measure_error
 from curation.models.cache import model_folder, newest_first, read_record, write_record
 from curation.models.devices import embedding_device
-from curation.models.embedder import Embedder, failures, open_backend
+from curation.models.embedder import open_backend, usable
+from curation.models.lanes import Lanes
 from curation.models.model import Model
 from curation.models.runtime import Backend, Calibration, Precision, Runtime
 from curation.progress import log
@@ -21,15 +22,11 @@ from curation.settings import EmbedSettings
 
 __all__ = ["MOST_ERROR", "Runtime", "plan_runtime"]
 
-MOST_ERROR = 0.02
-"""In the similarity of a pair, at the 99th percentile."""
 CALIBRATION_IMAGES = 24
 CHECK_IMAGES = 64
-FEWEST_CHECK_IMAGES = 16
 FEWEST_IMAGES = 1000
 FEWEST_MULTIPLICATIONS = 10**13
 """A job below either of these stays in float32: it would gain less than a minute of one core."""
-MARGIN_PER_ERROR = 2.0
 
 
 def plan_runtime(
@@ -78,26 +75,9 @@ def plan_runtime(
     return planned
 
 
-def measure_error(runtime: Runtime, exact: Floats, reduced: Floats) -> Runtime:
-    """The runtime with its error and margin, from the same faces embedded both ways."""
-    a, b = exact.astype(np.float64), reduced.astype(np.float64)
-    moved = np.abs(a @ a.T - b @ b.T)[np.triu_indices(len(a), 1)]
-    # Noise draws every similarity towards zero, which pairs of strangers cannot show.
-    shrinkage = ((a - b) ** 2).sum(1).mean()
-    if len(a) < FEWEST_CHECK_IMAGES:
-        # Too few pairs to speak for others, so take the most that any pair of them can move.
-        moved = np.append(moved, 0.0)
-        shrinkage = 2 * np.linalg.norm(a - b, axis=1).max()
-    p99 = np.quantile(moved, 0.99)
-    margin = max(MARGIN_PER_ERROR * p99, moved.max()) + shrinkage
-    figures = {"error_p99": p99, "error_max": moved.max(), "margin": margin}
-    rounded = {name: math.ceil(value * 1e4) / 1e4 for name, value in figures.items()}
-    return runtime.model_copy(update=rounded | {"checked_images": len(a)})
-
-
 def _last_calibration(folder: Path, kind: str) -> Calibration | None:
     plans = (read_record(path, Runtime) for path in newest_first(folder, kind))
-    good = (plan.calibration for plan in plans if plan and plan.error_p99 <= MOST_ERROR)
+    good = (plan.calibration for plan in plans if plan and plan.error_p99 <= PASS_MARK)
     return next((each for each in good if each and len(each.seen) == CALIBRATION_IMAGES), None)
 
 
@@ -117,7 +97,7 @@ class _Trial:
     def fastest(self) -> Runtime:
         for precision in self.backend.precisions:
             for runtime, overflowed in self._tries(precision):
-                if runtime.error_p99 <= MOST_ERROR and not overflowed:
+                if runtime.error_p99 <= PASS_MARK and not overflowed:
                     return runtime
         return Runtime(device=self.backend.device)
 
@@ -125,19 +105,20 @@ class _Trial:
         """The fastest form of a precision that passes the check, or else the most accurate."""
         tried = []
         for runtime, _ in self._tries(precision):
-            if runtime.error_p99 <= MOST_ERROR:
+            if runtime.error_p99 <= PASS_MARK:
                 return runtime
             tried.append(runtime)
         if not tried:
             raise InputError(
                 f"--precision {precision} cannot run {self.model.name}: it has no layer for that "
-                "precision, or overflows it on every face. Use --precision auto."
+                "precision, or gives NaN or zero for every face. Use --precision auto."
             )
         runtime = min(tried, key=lambda each: each.error_p99)
-        log.warning(
-            f"In {precision}, similarities are off by {runtime.error_p99} at the 99th percentile. "
-            f"--precision auto allows {MOST_ERROR}."
-        )
+        if runtime.error_p99 > MOST_ERROR:
+            log.warning(
+                f"In {precision}, similarities are off by {runtime.error_p99} at the 99th "
+                f"percentile. --precision auto would keep that within {MOST_ERROR}."
+            )
         return runtime
 
     def _tries(self, precision: Precision) -> Iterator[tuple[Runtime, bool]]:
@@ -147,13 +128,13 @@ class _Trial:
             device = self.backend.device
             runtime = Runtime(device=device, precision=precision, calibration=calibration)
             exact = self._exact
-            reduced = Embedder(self.model, self.backend.engine(runtime)).attempt(self.to_check)
-            failed = failures(reduced)
-            fair = ~failed
-            if calibration and len(self.to_check) < len(self.faces):
+            reduced = Lanes(self.backend.engine(runtime)).run(self.to_check)
+            fair = usable(reduced) & usable(exact)
+            overflowed = not fair.all()
+            if reused := calibration is not None and calibration is self.earlier:
                 fair &= ~np.isin(hashes, calibration.seen)
-            if fair.any():
-                yield measure_error(runtime, exact[fair], reduced[fair]), bool(failed.any())
+            if fair.sum() >= (FEWEST_CHECK_IMAGES if reused else 1):
+                yield measure_error(runtime, exact[fair], reduced[fair]), overflowed
 
     def _calibrations(self) -> Iterator[Calibration]:
         if self.earlier:
@@ -169,4 +150,4 @@ class _Trial:
     @cached_property
     def _exact(self) -> Floats:
         engine = self.backend.engine(Runtime(device=self.backend.device), keep=False)
-        return Embedder(self.model, engine).embed(self.to_check)
+        return Lanes(engine).run(self.to_check)

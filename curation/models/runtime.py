@@ -58,11 +58,18 @@ class Runtime(Frozen):
     error_max: float = 0.0
     margin: float = 0.0
     """Lower a threshold by this, and what passes it also passes in float32."""
+    shortest: float = 0.0
+    """A raw output this short is redone in float32: scaling it up would magnify its error."""
 
     @property
     def variant(self) -> str:
-        calibration = [self.calibration.name] if self.calibration else []
-        return "-".join([self.precision, *calibration, self.device])
+        """Names all that decides a vector's bits besides the model and the hardware."""
+        fitted = [] if self.precision == "fp32" else [fingerprint(self.compiled_as, self.shortest)]
+        return "-".join([self.precision, *fitted, self.device])
+
+    @property
+    def compiled_as(self) -> str:
+        return self.calibration.name if self.calibration else self.precision
 
     def describe(self) -> dict[str, Any]:
         facts = self.model_dump(exclude={"calibration"})
