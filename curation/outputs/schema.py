@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow.parquet as pq
 
+from curation.steps import shortfall
 from curation.steps.verdicts import Reason
 
 FORMAT_VERSION = 1
@@ -102,10 +103,7 @@ TABLES = {
         "gender": Column(pl.String, "female or male where it was supplied, else null."),
         **_RUN,
     },
-    "shortfall": {
-        "group": Column(pl.String, "A balanced group."),
-        **_RUN,
-    },
+    "shortfall": {name: Column(*declared) for name, declared in shortfall.COLUMNS.items()} | _RUN,
 }
 
 

@@ -35,7 +35,7 @@ def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | No
     try:
         with publishing(out, owned, "a run") as folder, hire(job.settings) as crew:
             step = Timed(runner)
-            intake = step("read", lambda: read_job(_draw(job, folder) if job.drawn else job, crew))
+            intake = step("read", lambda: _read(job, folder, crew))
             if unless_like and _repeats(intake, unless_like):
                 raise _Unchanged
             _enforce_gates(job, _rounds(intake, folder, step, crew), out)
@@ -46,12 +46,20 @@ def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | No
     return Run.open(out)
 
 
+def _read(job: Job, folder: Path, crew: Crew) -> Intake:
+    intake = read_job(_draw(job, folder) if job.drawn else job, crew)
+    if job.refine:
+        from curation.pipeline.refine import check_refinable
+
+        check_refinable(intake, job.refine)
+    return intake
+
+
 def _rounds(intake: Intake, folder: Path, step: Timed, crew: Crew) -> Run:
     if (refine := intake.job.refine) is None:
         return run_round(intake, folder, step, crew).run
-    from curation.pipeline.refine import check_refinable, second_round
+    from curation.pipeline.refine import second_round
 
-    check_refinable(intake, refine)
     return second_round(intake, refine, run_round(intake, folder, step, crew), step, crew)
 
 

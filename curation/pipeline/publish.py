@@ -33,6 +33,8 @@ def write_files(intake: Intake, pools: Pools, tables: Tables, folder: Path, crew
     write_table(folder, "manifest", [manifest], run_id)
     write_table(folder, "identities", [tables.identities], run_id)
     write_table(folder, "images", tables.images(), run_id)
+    if intake.job.settings.balance != "none":
+        write_table(folder, "shortfall", [tables.shortfall], run_id)
     run = Run(folder, make_record(intake, pools, tables.state, folder))
     listings = {
         each.dataset.name: Listing(each.kind, each.items, each.reader)

@@ -11,8 +11,9 @@ from curation.outputs.schema import FORMAT_VERSION, STATUSES
 from curation.pipeline.embedding import Embedded
 from curation.pipeline.inputs import Images, Table
 from curation.pipeline.intake import Intake, Pools, reference_failures
-from curation.pipeline.stages import State
+from curation.pipeline.stages import State, group_name
 from curation.recipe import Gates
+from curation.settings import Settings
 
 Record = dict[str, Any]
 
@@ -77,7 +78,8 @@ def make_record(intake: Intake, pools: Pools, state: State, folder: Path) -> Rec
             },
             "groups": {row.pop("ethnicity"): row for row in groups.sort("ethnicity").to_dicts()},
         },
-        "notes": _notes(intake, pools, identities),
+        "notes": _notes(intake, pools, identities)
+        + _balance_notes(job.settings, identities, folder),
     }
 
 
@@ -135,5 +137,28 @@ def _notes(intake: Intake, pools: Pools, identities: pl.DataFrame) -> list[str]:
         notes.append(
             f"Embeddings are in reduced precision, so thresholds were lowered by "
             f"{pools.margin:.3f} for the promises to hold in float32 too."
+        )
+    return notes
+
+
+def _balance_notes(settings: Settings, identities: pl.DataFrame, folder: Path) -> list[str]:
+    if settings.balance == "none":
+        return []
+    short = pl.read_parquet(folder / "shortfall.parquet", glob=False).filter(
+        pl.col("identities_short") > 0
+    )
+    notes = [
+        "The group {group} is {images_short:,} images and {identities_short:,} identities short "
+        "of its share. At the yield seen, generate {identities_to_generate:,} more.".format(**row)
+        for row in short.iter_rows(named=True)
+    ]
+    standing = identities.filter(pl.col("status").is_in(["selected", "over_budget"]))
+    outside = standing.filter(
+        ~group_name(settings).is_in(list(settings.group_shares)).fill_null(False)
+    )
+    if outside.height:
+        notes.append(
+            f"{outside.height:,} clean identities are unlabelled or in no balanced group, and "
+            f"{outside.filter(status='selected').height:,} of them are in the manifest."
         )
     return notes

@@ -52,11 +52,8 @@ class State:
     @property
     def group(self) -> Ints:
         """Each identity's place among the balanced groups, or -1."""
-        name = pl.col("ethnicity")
-        if self.settings.by_gender:
-            name = pl.concat_str("ethnicity", "gender", separator="_")
         places = {group: place for place, group in enumerate(self.settings.group_shares)}
-        group = name.replace_strict(places, default=-1, return_dtype=pl.Int64)
+        group = group_name(self.settings).replace_strict(places, default=-1, return_dtype=pl.Int64)
         return self.labels.with_columns(group=group)["group"].to_numpy()
 
     @property
@@ -73,6 +70,13 @@ class State:
             source_caps={names.index(name): cap for name, cap in settings.source_caps.items()},
             group_names=list(settings.group_shares),
         )
+
+
+def group_name(settings: Settings) -> pl.Expr:
+    """An identity's group, as `shares` spells it."""
+    if settings.by_gender:
+        return pl.concat_str("ethnicity", "gender", separator="_")
+    return pl.col("ethnicity")
 
 
 def clean(pool: Pool, settings: Settings) -> State:

@@ -14,6 +14,7 @@ from curation.pipeline.pool import Pool
 from curation.pipeline.stages import State
 from curation.steps.overlap import Screen
 from curation.steps.settle import Selection
+from curation.steps.shortfall import shortfall
 from curation.steps.verdicts import NEAR_IDENTITY, NEAR_REFERENCE, Reason, Verdicts
 
 _NAMES = pl.Series([reason.name.lower() for reason in Reason] + list(quality.REASONS))
@@ -77,6 +78,19 @@ class Tables:
         central = pl.col("centre_similarity").rank("ordinal", descending=True).over("label") == 1
         repeats = manifest.filter(central).with_columns(repeat=True)
         return pl.concat([manifest, *[repeats] * copies]).sort("label", "key", "repeat")
+
+    @cached_property
+    def shortfall(self) -> pl.DataFrame:
+        """A row for each balanced group."""
+        state, reason = self.state, self._identity_verdicts.reason
+        standing = np.isin(reason, (Reason.SELECTED, Reason.NO_ROOM))
+        return shortfall(
+            state.pool.groups.count(self.selection.images.open) * standing,
+            state.pool.groups.count(self._image_verdicts.reason == Reason.SELECTED),
+            state.group,
+            state.rules,
+            unseen=~standing & state.labels["ethnicity_origin"].is_null().to_numpy(),
+        )
 
     def _centre_similarity(self, rows: Ints) -> Floats:
         pool = self.state.pool

@@ -1,0 +1,66 @@
+"""A real dask scheduler with two worker processes, on loopback."""
+
+import os
+import signal
+import threading
+import time
+
+import pytest
+from distributed import Client, LocalCluster
+
+import curation
+from curation.pipeline.crew import hire, in_processes
+from curation.settings import EmbedSettings
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as started:
+        yield started
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_a_cluster_gives_the_local_result(cluster, drawn, thin, tmp_path, kill):
+    def clean(name, **settings):
+        settings = thin | {"cache": tmp_path / f"{name} cache", "budget": 300} | settings
+        return curation.clean(drawn / "synthetic", tmp_path / name, drawn / "reference", **settings)
+
+    killed, finished = [], threading.Event()
+
+    def kill_a_busy_worker(pids):
+        while not killed and not finished.is_set():
+            for address, worker in list(cluster.scheduler.workers.items()):
+                if not killed and any("embed" in task.key for task in list(worker.processing)):
+                    os.kill(pids[address], signal.SIGKILL)
+                    killed.append(address)
+            time.sleep(0.001)
+
+    with Client(cluster, set_as_default=False) as client:
+        if kill:
+            threading.Thread(target=kill_a_busy_worker, args=[client.run(os.getpid)]).start()
+    try:
+        remote = clean("remote", scheduler=cluster.scheduler_address)
+    finally:
+        finished.set()
+    local = clean("local")
+    assert len(killed) == kill
+    assert {"embed_on_worker", "search_on_worker"} <= {
+        name.strip("_") for name in cluster.scheduler.task_prefixes
+    }
+    assert remote.images.collect().equals(local.images.collect())
+    assert remote.manifest.collect().equals(local.manifest.collect())
+
+
+def test_decoding_processes_keep_order_and_end_with_the_work():
+    with hire(EmbedSettings(workers=2)) as threads, in_processes(threads) as crew:
+        results = list(crew.map(lambda n: (n, os.getpid()), range(20)))
+    assert [n for n, _ in results] == list(range(20))
+    for pid in {pid for _, pid in results}:
+        with pytest.raises(ProcessLookupError):
+            os.kill(pid, 0)
