@@ -1,6 +1,6 @@
 """The commands that make a run."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from curation.cli.console import show
 from curation.cli.options import Json, SettingsFlags, given
@@ -63,10 +63,11 @@ def demo(*, out: str = "demo-run", json: Json = False, settings: SettingsFlags =
 def _show(run: "Run", as_json: bool) -> None:
     from curation.outputs.summary import summarise
 
-    text, data = summarise(run), run.record | {"path": run.path}
+    text = summarise(run)
+    data: dict[str, Any] = run.record | {"path": str(run.path)}
     if run.record["drawn"]:
         from curation.demo import score
 
-        data["planted"] = score.compare(run.path)
-        text = "\n".join([*score.lines(data["planted"]), "", text])
+        planted = score.compare(run.path)
+        text, data = "\n".join([*score.lines(planted), "", text]), data | {"planted": planted}
     show(text, data, as_json)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -131,8 +131,7 @@ class _Work:
         for each, stored, count in zip(self.inputs, found, counts, strict=True):
             if trial and count > 20 * TRIAL_SIZE:
                 sample = sample_of(each.items, TRIAL_SIZE)
-                tried = Images(**vars(each) | {"items": sample})
-                trial(Embedded(tried, self._complete(each, sample)))
+                trial(Embedded(replace(each, items=sample), self._complete(each, sample)))
             yield Embedded(each, self._complete(each, each.items) if count else stored, count)
 
     def _complete(self, images: Images, items: pl.DataFrame) -> Stored:

@@ -64,7 +64,9 @@ def check_models(opened: Sequence[Opened], settings: EmbedSettings) -> Model | N
     """Load the embedder if any dataset needs it, and refuse to mix models."""
     listings = [each for each in opened if isinstance(each.container, Listing)]
     model = open_model(settings) if listings else None
-    seen = [(f"--model {model.name}", model.fingerprint, model.width)] if model else []
+    seen: list[tuple[str, str | None, int]] = []
+    if model:
+        seen.append((f"--model {model.name}", model.fingerprint, model.width))
     for each in opened:
         if isinstance(table := each.container, EmbeddingTable):
             name = table.metadata.get("model_fingerprint")

@@ -99,7 +99,7 @@ def embed_job(intake: Intake, crew: Crew) -> Pools:
     settings, count = intake.job.settings, len(intake.references)
     check = partial(_check_strangers, settings=settings)
     # References go first, since a broken one stops the run.
-    embedded = []
+    embedded: list[Embedded] = []
     for each in embed([*intake.references, *intake.sources], intake.model, settings, crew, check):
         check(each)
         if len(embedded) < count:

@@ -24,7 +24,7 @@ def make_record(intake: Intake, pools: Pools, state: State, folder: Path) -> Rec
     identities = pl.read_parquet(folder / "identities.parquet", glob=False)
     images = pl.scan_parquet(folder / "images.parquet", glob=False)
     kept = identities.filter(status="selected")
-    sizes, total = kept["selected_images"], kept["selected_images"].sum()
+    sizes, total = kept["selected_images"], int(kept["selected_images"].sum())
 
     def path(location: str) -> str:
         """What lies inside the run moves with it."""
@@ -38,7 +38,7 @@ def make_record(intake: Intake, pools: Pools, state: State, folder: Path) -> Rec
             "path": path(part.input.dataset.path),
             "selected_images": selected.sum(),
             "selected_identities": len(selected),
-            "share": selected.sum() / total,
+            "share": int(selected.sum()) / total,
             "stranger_cut": state.stranger_cuts[name],
         }
 

@@ -17,7 +17,7 @@ from curation.pipeline.pool import Pool
 from curation.progress import counted, track
 from curation.settings import Settings
 from curation.steps.groups import Groups
-from curation.steps.overlap import RECORDED_FROM, Screen
+from curation.steps.overlap import RECORDED_FROM, Screen, matches_at
 from curation.steps.search import Gallery, Matches
 from curation.store.memo import Memo
 from curation.store.vectors import Vectors
@@ -109,10 +109,9 @@ class Searches:
         new = rows[(known.index[rows] < 0) & (known.ceiling[rows] > np.float32(floor))]
         if len(new):
             found = self._search("check copies", self._images, self.pool.vectors.select(new), floor)
-            for column, values in zip(known, found, strict=True):
-                column[new] = values
+            known.index[new], known.score[new], known.ceiling[new] = found
             self._memo.put((self._key, "copies"), pl.DataFrame(known._asdict()))
-        return Matches(*(column[rows] for column in known))
+        return matches_at(known, rows)
 
     def _search(self, title: str, target: _Target, queries: Vectors, floor: float) -> Matches:
         if not self.crew.remote:

@@ -35,6 +35,10 @@ class Screen:
         return self.gallery.best(centres, min(RECORDED_FROM, self.threshold))
 
 
+def matches_at(matches: Matches, rows: Ints) -> Matches:
+    return Matches(matches.index[rows], matches.score[rows], matches.ceiling[rows])
+
+
 def drop_matched(
     verdicts: Verdicts, rows: Ints, matches: Matches, threshold: float, reason: Reason
 ) -> Mask:
@@ -54,7 +58,7 @@ def drop_overlap(
     outliers = (Reason.OUTSIDE_CLUSTER, Reason.NO_NEARER_THAN_STRANGERS)
     for screen in screens:
         rows = np.flatnonzero(images.open | np.isin(images.reason, outliers))
-        matches = Matches(*(column[rows] for column in screen.nearest_centres()))
+        matches = matches_at(screen.nearest_centres(), rows)
         drop_matched(images, rows, matches, screen.threshold, Reason.IMAGE_NEAR_REFERENCE)
     moved = np.flatnonzero(groups.count(images.open) != before)
     drop_near_centres(moved, groups, screens, images, identities)
