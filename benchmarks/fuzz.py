@@ -18,13 +18,24 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from curation.errors import InputError
-from curation.sources import EmbeddingTable, open_source, write_table
+from curation.sources import (
+    EmbeddingTable,
+    archives,
+    delimited,
+    open_source,
+    packs,
+    recordio,
+    write_table,
+)
+from curation.sources.streams import DamagedError
 from tests.sources import containers as write
 
 MEMORY_CAP = 4 << 30
@@ -64,9 +75,30 @@ TARGETS = {
 }
 
 
+def scan_pack(data: bytes) -> None:
+    for record in recordio.scan(lambda at, size: data[at : at + size], len(data)):
+        assert recordio.image_of(data[record.offset : record.offset + record.size]) is not None
+
+
+# Opening a source costs milliseconds, so the byte-level parsers also get inputs of their own.
+PARSERS: dict[str, Callable[[bytes], object]] = {
+    ".rec": scan_pack,
+    ".idx": recordio.parse_index,
+    ".txt": packs.parse_list,
+    ".tar": lambda data: list(archives.tar_members(lambda at, size: data[at : at + size])),
+    ".csv": lambda data: delimited.parse_rows(data, "list", {"path": (), "identity": ()}),
+}
+
+
+@cache
+def busy_places(data: bytes) -> list[int]:
+    """All but the padding."""
+    return [place for place, value in enumerate(data) if value] or [0]
+
+
 def mutate(original: bytes, chance: random.Random) -> bytes:
     data = bytearray(original)
-    busy = [place for place, value in enumerate(data) if value] or [0]  # Not the padding.
+    busy = busy_places(original)
     for _ in range(chance.choice((1, 1, 2, 4))):
         at = chance.choice(busy) + chance.choice((0, 0, 1, 3))
         start = chance.choice(busy)
@@ -104,13 +136,18 @@ def fuzz(target: str, seconds: float, seed: int, work: Path) -> int:
         path = make(root)
         files = [file for file in root.rglob("*.*") if file.suffix not in (".jpg", ".lst", ".bin")]
         samples += [(root, path, file, file.read_bytes()) for file in sorted(files)]
-    chance, runs, refused, findings = random.Random(seed), 0, 0, set()
+    chance, findings = random.Random(seed), set()
+    runs = direct = refused = 0
     end = time.monotonic() + seconds
     while time.monotonic() < end:
         root, path, file, original = chance.choice(samples)
-        file.write_bytes(mutate(original, chance))
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         try:
+            for _ in range(100 if file.suffix in PARSERS and target != "compressed" else 0):
+                data, direct = mutate(original, chance), direct + 1
+                with suppress(DamagedError, InputError):
+                    PARSERS[file.suffix](data)
+            file.write_bytes(data := mutate(original, chance))
             read_all(path, reference=chance.random() < 0.2)
         except InputError:
             refused += 1
@@ -119,11 +156,15 @@ def fuzz(target: str, seconds: float, seed: int, work: Path) -> int:
             line = [frame for frame in stack if "site-packages" not in frame.filename][-1]
             if (finding := (type(error), line.filename, line.lineno)) not in findings:
                 findings.add(finding)
+                file.write_bytes(data)
                 kept = shutil.copytree(root, work / f"finding-{target}-{len(findings)}")
                 print(f"{kept}: {line.filename}:{line.lineno}: {error!r:.200}", flush=True)
         file.write_bytes(original)
         runs += 1
-    print(f"{target}: {runs:,} executions, {refused:,} refused, {len(findings)} findings")
+    print(
+        f"{target}: {runs:,} sources opened ({refused:,} refused), {direct:,} direct parses, "
+        f"{len(findings)} findings"
+    )
     return len(findings)
 
 

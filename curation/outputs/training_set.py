@@ -110,7 +110,8 @@ class TrainingSet:
         columns = ("source", "identity", "key", "label", "repeat", "content_hash")
         rows = faces.run.manifest.select(*columns, real=False).collect()
         rows = rows.sort("label", maintain_order=True).with_row_index("row")
-        parts, places = [], np.zeros((rows.height, 2), np.int64)
+        parts: list[Part] = []
+        places = np.zeros((rows.height, 2), np.int64)
         for (name,), own in rows.sort("source", "row").group_by("source", maintain_order=True):
             listing = faces.listing(name)
             faces.locate(name, own["key"])

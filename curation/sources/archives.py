@@ -90,7 +90,7 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
 def _tar_columns(read_at: ReadAt) -> dict[str, Any]:
     paths: list[str] = []
     spans, links = [], {}
-    for path, offset, size, target in _tar_members(read_at):
+    for path, offset, size, target in tar_members(read_at):
         if target is not None:
             links[len(paths)] = target
         paths.append(path)
@@ -102,7 +102,7 @@ def _tar_columns(read_at: ReadAt) -> dict[str, Any]:
     return {"path": paths, "offset": [at for at, _ in spans], "size": [size for _, size in spans]}
 
 
-def _tar_members(read_at: ReadAt) -> Iterator[tuple[str, int, int, str | None]]:
+def tar_members(read_at: ReadAt) -> Iterator[tuple[str, int, int, str | None]]:
     """Each file's path, offset, size and link target.
 
     `tarfile` lists a WebDataset shard several times more slowly, reads an extended header of any

@@ -25,7 +25,7 @@ from curation.sources.listing import (
 )
 from curation.sources.parquet import has_column, open_parquet, read_names
 from curation.sources.storage import Disk
-from curation.sources.streams import Parking
+from curation.sources.streams import DamagedError, Parking, check_ratio
 from curation.sources.tree import reading
 
 BATCH_ROWS = 64
@@ -72,8 +72,8 @@ class ParquetReader:
     def read(self, rows: Located) -> list[bytes | None]:
         found: list[bytes | None] = [None] * len(rows)
         groups: dict[tuple[str, int, int], list[tuple[int, int]]] = defaultdict(list)
-        for place, (*stream, row) in enumerate(fields(rows, *_LOCATOR)):
-            groups[tuple(stream)].append((row, place))
+        for place, (name, group, version, row) in enumerate(fields(rows, *_LOCATOR)):
+            groups[name, group, version].append((row, place))
         with reading(self.disk.root):
             for stream, wanted in groups.items():
                 cursor = _parking.take(stream, 0, min(wanted)[0])
@@ -121,6 +121,7 @@ def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame
     sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
     if sum(sizes) != rows or min(sizes, default=0) < 0:
         raise pa.ArrowInvalid("its row counts disagree")
+    _refuse_bombs(file, where)
     headings = [heading(name) for name in schema.names]
 
     def column(key: str, others: tuple[str, ...]) -> pl.Series:
@@ -150,6 +151,15 @@ def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame
         path=read_names(file, path, where) if has_column(file, path) else pl.lit(None, pl.String),
         row_in_group=pl.int_range(pl.len()).over("row_group"),
     )
+
+
+def _refuse_bombs(file: pq.ParquetFile, where: str) -> None:
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        packed = sum(group.column(n).total_compressed_size for n in range(group.num_columns))
+        try:
+            check_ratio(group.total_byte_size, packed)
+        except DamagedError as error:
+            raise InputError(f"Cannot read {where}: {error}. Fetch or write it again.") from error
 
 
 def _class_names(schema: pa.Schema, column: str) -> dict[str, str]:

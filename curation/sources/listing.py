@@ -1,7 +1,7 @@
 """What every container of images is opened as, and the limits that all of them share."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -12,21 +12,21 @@ from curation.progress import log
 MAX_IMAGE_BYTES = 64 << 20
 """A larger file or record is never read, and so is `unreadable`."""
 MAX_INDEX_BYTES = 2 << 30
-"""The largest index or list file."""
+"""The largest CSV list."""
 
 IDENTITY_NAMES = ("subject", "subject_id", "person", "person_id", "identity_id", "label", "class")
 ETHNICITY_NAMES = ("race",)
 GENDER_NAMES = ("sex",)
 
 
-Located = pl.DataFrame | pa.Table
+Located: TypeAlias = pl.DataFrame | pa.Table
 """Rows of a listing. Readers never call Polars on an Arrow table: it hangs in a forked process."""
 
 
 def fields(rows: Located, *names: str) -> list[tuple[Any, ...]]:
-    arrow = isinstance(rows, pa.Table)
-    columns = (rows[name].to_pylist() if arrow else rows[name].to_list() for name in names)
-    return list(zip(*columns, strict=True))
+    if isinstance(rows, pl.DataFrame):
+        return list(zip(*(rows[name].to_list() for name in names), strict=True))
+    return list(zip(*(rows[name].to_pylist() for name in names), strict=True))
 
 
 class Reader(Protocol):

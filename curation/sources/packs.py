@@ -88,7 +88,7 @@ def _images(
     labels = images["label"]
 
     dcface = posixpath.basename(pack["path"]) == "file.rec"
-    one_class = end.len() or (counts and tree.text(counts).startswith(b"1,"))
+    one_class = end.len() or (counts and tree.text(counts, _room(0)).startswith(b"1,"))
     unlabelled = images.height > 1 and not one_class and labels.n_unique() == 1 and labels[0] <= 0
     unlabelled |= dcface and 1 < labels.n_unique() == images.height
     if paths and (dcface or unlabelled):
@@ -112,6 +112,11 @@ def _images(
     return images.with_columns(identity=identity, ethnicity=none, gender=none)
 
 
+def _room(records: int) -> int:
+    """The most that a pack's sidecar may hold, so that a small zip cannot hide a huge one."""
+    return (1 << 20) + 1024 * records
+
+
 def _scan(tree: Tree, pack: File) -> pl.DataFrame:
     blocks, done = [pl.DataFrame(schema=_RECORDS)], 0
     with tree.open(pack) as read_at, track("list", pack["size"] >> 20, "MiB") as advance:
@@ -128,7 +133,7 @@ def _keys(tree: Tree, pack: File, index: File | None, records: pl.DataFrame) -> 
         if records["id"].n_unique() == records.height:
             return records["id"]
         return pl.int_range(records.height, dtype=pl.UInt64, eager=True)
-    text = tree.text(index)
+    text = tree.text(index, _room(records.height))
     with tree.checking(index):
         by_offset = recordio.parse_index(text)
     keys = pl.Series([by_offset.get(offset) for offset in records["offset"]], dtype=pl.UInt64)
@@ -144,9 +149,9 @@ def _keys(tree: Tree, pack: File, index: File | None, records: pl.DataFrame) -> 
 
 def _from_list(tree: Tree, paths: File, images: pl.DataFrame, *, indexed: bool) -> pl.DataFrame:
     """DCFace keeps identities only in list.txt, as the folders of the paths there."""
-    text = tree.text(paths)
+    text = tree.text(paths, _room(images.height))
     with tree.checking(paths):
-        listed = _parse_list(text)
+        listed = parse_list(text)
     if not indexed and not all(key in listed for key in images["key"]):
         images = images.with_columns(key=pl.int_range(pl.len(), dtype=pl.UInt64))
     names = pl.Series([listed.get(key) for key in images["key"]], dtype=pl.String)
@@ -159,7 +164,7 @@ def _from_list(tree: Tree, paths: File, images: pl.DataFrame, *, indexed: bool) 
     return images.with_columns(*labels_in(names), identity=names.str.extract(r"(?s)^(.+)/"))
 
 
-def _parse_list(text: bytes) -> dict[int, str]:
+def parse_list(text: bytes) -> dict[int, str]:
     listed: dict[int, str] = {}
     for number, line in enumerate(text.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
         if not line.strip():

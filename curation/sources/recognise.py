@@ -71,9 +71,12 @@ def _open(path: str, *, reference: bool) -> Listing | EmbeddingTable:
     _refuse_unsupported(tree, files)
     forms = {name: files.filter(rule) for name, rule in _FORMS.items()}
     forms = {name: rows for name, rows in forms.items() if rows.height}
-    if not forms:
+    tables = files.filter(_KIND == "table")
+    # A table made from the images beside it is passed over. A much larger one is a set of its own.
+    if list(forms) == ["loose images"] and _rows(tree, tables) > 2 * forms["loose images"].height:
+        forms["embeddings"] = tables
+    if not forms or (form := _choose(forms, path)) == "embeddings":
         return _open_table(tree, files, path, reference=reference)
-    form = _choose(forms, path)
     if form == "LMDB":
         return list_lmdb(tree, forms[form])
     if form == "image Parquet":
@@ -181,6 +184,14 @@ def _open_table(tree: Tree, files: pl.DataFrame, path: str, *, reference: bool) 
     raise InputError(
         f"{path} holds no images, archives, packs or embedding tables. Check the path."
     )
+
+
+def _rows(tree: Tree, tables: pl.DataFrame) -> int:
+    rows = 0
+    for name in tables["path"]:
+        with open_parquet(tree.disk, name) as file:
+            rows += file.metadata.num_rows
+    return rows
 
 
 def _stamps(files: pl.DataFrame) -> dict[str, int]:

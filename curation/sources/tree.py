@@ -134,11 +134,11 @@ class Tree:
                 f"Cannot read {self.name(file)}: {error}. Fetch or pack it again."
             ) from error
 
-    def text(self, file: File) -> bytes:
+    def text(self, file: File, limit: int = MAX_INDEX_BYTES) -> bytes:
         """The whole of an index or a list."""
         with self.open(file) as read_at:
-            if file["size"] > MAX_INDEX_BYTES:
-                raise DamagedError(f"it is over the limit of {MAX_INDEX_BYTES >> 30} GiB for lists")
+            if file["size"] > limit:
+                raise DamagedError(f"it is over the limit of {limit:,} bytes for what it lists")
             return read_at(0, file["size"])
 
     def name(self, file: File) -> str:

@@ -7,6 +7,8 @@ import tarfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -119,7 +121,13 @@ def test_an_archive_that_goes_away_is_a_failure_and_not_bad_images(tmp_path):
 def test_bombs_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "FREE_BYTES", 1 << 20)
     bomb = TWO | {"a/bomb.png": bytes(8 << 20)}
-    for path in (zip_file(tmp_path / "x.zip", bomb), tar_file(tmp_path / "x.tar", bomb, "bz2")):
+    shard = tmp_path / "x.parquet"
+    pq.write_table(pa.table({"image": [bytes(8 << 20)], "label": [0]}), shard, compression="zstd")
+    for path in (
+        zip_file(tmp_path / "x.zip", bomb),
+        tar_file(tmp_path / "x.tar", bomb, "bz2"),
+        shard,
+    ):
         with pytest.raises(InputError, match="archive bombs"):
             open_source(str(path))
 

@@ -120,6 +120,7 @@ def test_packs_that_each_count_from_0_hold_different_people(tmp_path, listed):
         ("train.rec", lambda old: old[:12] + struct.pack("<f", 2**25) + old[16:], "one identity"),
         ("train.idx", lambda old: old.partition(b"\n")[2], "lists 3 records"),
         ("train.idx", lambda old: old.replace(b"36", b"40"), "3 match"),
+        ("train.idx", lambda old: old + b"\n" * (2 << 20), "over the limit"),
         ("train.idx", lambda old: old + b"4 -1\n", "line 5"),
     ],
 )

@@ -111,3 +111,12 @@ def test_one_large_row_group_streams(tmp_path):
     before = pa.total_allocated_bytes()
     peak = max(pa.total_allocated_bytes() for _ in open_source(path).batches())
     assert peak - before < values.nbytes / 2
+
+
+def test_a_picture_beside_a_table_does_not_replace_it(tmp_path):
+    save(tmp_path / "t.parquet")
+    (tmp_path / "plot.png").touch()
+    assert open_source(str(tmp_path), reference=True).kind == "embeddings"
+    for name in "ab":
+        (tmp_path / f"{name}.png").touch()
+    assert open_source(str(tmp_path), reference=True).kind == "folder"

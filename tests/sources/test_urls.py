@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from curation.errors import InputError
+from curation.errors import CurationError, InputError
 from curation.sources import open_source, write_table
 from tests.sources.containers import CONTAINERS, folder
 from tests.sources.test_containers import some_images
@@ -30,6 +30,7 @@ def upload():
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "BOTO_CONFIG": os.devnull,
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
         }.items():
@@ -91,3 +92,12 @@ def test_what_cannot_be_read_is_named(upload, tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             open_source(url)
+
+
+def test_missing_credentials_give_a_message(upload, monkeypatch):
+    fsspec.get_filesystem_class("s3").clear_instance_cache()
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    with pytest.raises(CurationError, match="credentials"):
+        open_source("s3://faces/set")
+    fsspec.get_filesystem_class("s3").clear_instance_cache()
