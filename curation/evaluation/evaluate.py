@@ -128,7 +128,7 @@ def _baseline(given: float | str | Path, pairs_fingerprint: str) -> float:
         value = float(str(given).removesuffix("%"))
     except ValueError:
         try:
-            earlier = json.loads(Path(given).expanduser().read_bytes())
+            earlier = json.loads(Path(str(given)).expanduser().read_bytes())
             value, pairs = (
                 float(earlier["avg"] or earlier["accuracy"]),
                 earlier["pairs_fingerprint"],

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from curation.evaluation import measures
+from curation.progress import log
 
 DEFAULT_THRESHOLD = 0.3
 """For when the pairs cannot give one. The field's usual line between one person and two."""
@@ -25,6 +26,10 @@ def summarise(scored: pl.DataFrame, threshold: float | None = None) -> Figures:
         folded = measures.cross_validate(scored["score"].to_numpy(), scored["same"].to_numpy())
         threshold = folded.threshold if folded else DEFAULT_THRESHOLD
     groups = by(scored, "group", threshold)
+    if small := [name for name, group in groups.items() if group["folds"] < measures.FOLDS]:
+        log.warning(
+            f"AVG and SD count groups without ten pairs of each kind: {', '.join(small[:10])}."
+        )
     accuracies = [group["accuracy"] for group in groups.values()]
     spread = measures.fairness(accuracies) if groups else (None, None, None)
     return {

@@ -50,7 +50,7 @@ def _text(value: str | bytes) -> str:
 class _Unpickler(pickle._Unpickler):
     """Calls nothing that the file names. Python's, since C's allocates whatever a file asks."""
 
-    dispatch: ClassVar[dict[int, Any]] = {  # type: ignore[assignment]
+    dispatch: ClassVar[dict[int, Any]] = {
         **{
             code: load
             for code, load in pickle._Unpickler.dispatch.items()

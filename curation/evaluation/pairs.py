@@ -146,13 +146,21 @@ def _frame(rows: list[Row]) -> pl.DataFrame:
 
 def _typed(text: pl.DataFrame, path: Path, labelled: bool) -> pl.DataFrame:
     coverage = pl.col("coverage").str.replace(",", ".", literal=True).cast(float, strict=False)
+    # A group spelt two ways would count twice in AVG and SD.
+    group = (
+        pl.col("group")
+        .str.normalize("NFKC")
+        .str.replace_all(r"[\p{C}\s]+", " ")
+        .str.strip_chars(" .")
+    )
     table = text.select(
         "line",
         pl.col("first", "second").str.replace_all("\\", "/", literal=True),
         pl.col("same")
         .str.to_lowercase()
         .replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean),
-        pl.col("group", "occlusion").str.to_lowercase(),
+        group.first().over(group.str.to_lowercase()),
+        pl.col("occlusion").str.to_lowercase(),
         pl.when(coverage.is_between(0, 1)).then(coverage),
     )
     expected = {"first": "an image", "second": "an image"}

@@ -28,7 +28,8 @@ def gather(
         landmarks: Find each face's own, wherever the run had a detector.
     """
     faces = Faces(run)
-    sets = [TrainingSet.unscreened(faces, each, detector) for each in real or [None]]
+    sets = [TrainingSet.unscreened(faces, each, detector) for each in real]
+    sets = sets or [TrainingSet.unscreened(faces, None, detector)]
     # Each set starts with the manifest, which is taken from the first alone.
     sets = list({each.parts[-1].name: each for each in sets}.values())
     path = folder / f"{fingerprint(sorted(map(_fingerprint, sets)), landmarks)}.crops"

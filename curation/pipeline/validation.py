@@ -84,7 +84,7 @@ def build_validation_sets(
                     "same": np.array(same, int),
                     "group": images["group"].gather(rows[:, 0]),
                     "occlusion": None if kind == CLEAR else kind,
-                    "coverage": pl.Series([file.coverage for file in seconds], dtype=float),
+                    "coverage": pl.Series([file.coverage for file in seconds], dtype=pl.Float64),
                 }
             ).write_csv(folder / f"{name}.csv", float_precision=4)
         for file in (file for versions in files.values() for file in versions.values()):

@@ -75,7 +75,7 @@ class Learner:
         network.conv1.requires_grad_(True)
         trained = [weights for weights in network.parameters() if weights.requires_grad]
         self.optimiser = torch.optim.SGD(
-            [{"params": trained}, {"params": classifier.head.parameters()}],
+            [{"params": each} for each in (trained, list(classifier.head.parameters()))],
             momentum=0.9,
             weight_decay=options.weight_decay,
         )

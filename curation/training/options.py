@@ -20,27 +20,27 @@ class TrainOptions(Strict):
     """Train a new network of this size, instead of fine-tuning `model`."""
     loss: Loss = "arcface"
     """The margin loss."""
-    margin: float | None = Field(None, ge=0, le=1)
+    margin: float | None = Field(default=None, ge=0, le=1)
     """The loss's margin. Default: 0.5 for arcface, 0.35 for cosface, 0.4 for adaface."""
-    logit_scale: float = Field(64, gt=0, le=256)
+    logit_scale: float = Field(default=64, gt=0, le=256)
     """What cosines are multiplied by before the softmax."""
     augment: tuple[Augmentation, ...] = ("flip",)
     """Any of flip, crop, colour and occlusion."""
     freeze: bool = False
     """Fine-tune only the class head and the lowest convolution."""
-    epochs: int | None = Field(None, ge=1, le=10_000)
+    epochs: int | None = Field(default=None, ge=1, le=10_000)
     """Passes over the images. Default: 30 from scratch, 5 to fine-tune."""
-    steps: int | None = Field(None, ge=1, le=100_000_000)
+    steps: int | None = Field(default=None, ge=1, le=100_000_000)
     """Train for this many batches, instead of a number of epochs."""
-    batch_size: int = Field(128, ge=2, le=65_536)
+    batch_size: int = Field(default=128, ge=2, le=65_536)
     """Images in a step, for each process."""
-    rate: float | None = Field(None, gt=0, le=10)
+    rate: float | None = Field(default=None, gt=0, le=10)
     """The network's peak learning rate. Default: 0.1 from scratch, 1e-5 to fine-tune."""
-    head_rate: float | None = Field(None, gt=0, le=10)
+    head_rate: float | None = Field(default=None, gt=0, le=10)
     """The class head's peak learning rate. Default: 0.1 from scratch, 1e-3 to fine-tune."""
-    weight_decay: float = Field(5e-4, ge=0, le=1)
+    weight_decay: float = Field(default=5e-4, ge=0, le=1)
     """SGD's weight decay."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Decides the first weights, the order of the images and their augmentation."""
 
     @property

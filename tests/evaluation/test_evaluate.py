@@ -87,7 +87,7 @@ def test_planted_errors_show_in_their_own_group(people, tmp_path, capsys):
         == 0
     )
     result = json.loads(capsys.readouterr().out)
-    a, b = result["groups"]["a"], result["groups"]["b"]
+    a, b = result["groups"]["A"], result["groups"]["B"]
     assert (a["accuracy_at_threshold"], b["accuracy_at_threshold"]) == (1, 0.9)
     assert a["eer"] == 0 < b["eer"]
     assert result["avg"] == pytest.approx((a["accuracy"] + b["accuracy"]) / 2)

@@ -101,6 +101,11 @@ def test_lists_as_people_save_them(tmp_path, text):
     assert parse(tmp_path, text).table.select("first", "second", "same").rows() == PAIRS
 
 
+def test_a_group_keeps_its_first_spelling(tmp_path):
+    text = "first,second,same,group\na,b,1,East Asian\na,c,0,east  asian.\na,d,0,White\n"
+    assert parse(tmp_path, text).table["group"].to_list() == ["East Asian", "East Asian", "White"]
+
+
 @pytest.mark.parametrize("counts", ["10\t300\n", "1100\n", ""])
 @pytest.mark.parametrize("gap", ["\t", " "])
 def test_lfw_lists(tmp_path, counts, gap):
