@@ -11,15 +11,18 @@ from curation.arrays import FACE_SIZE
 from curation.errors import CurationError
 from curation.images.decode import decode
 from curation.outputs.faces import Faces
-from curation.outputs.privacy import IDENTITY, with_withheld
+from curation.outputs.privacy import IDENTITY, is_guarded, with_withheld
 from curation.outputs.run import Run
 from curation.progress import log
+from curation.settings import Settings
 
 COLUMNS, ROWS = 8, 4
 
 
 def contact_sheet(run: Run) -> bytes | None:
     """A JPEG with one face each of some selected identities. None if there is none to show."""
+    if is_guarded(run) and run.settings.copy_threshold > Settings().copy_threshold:
+        return None  # So lenient a run may have selected a real person's photo.
     faces = Faces(run)
     names = [source.name for source in run.sources if faces.has_images(source.name)]
     selected = run.images.filter(pl.col("source").is_in(names), status="selected")

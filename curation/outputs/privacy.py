@@ -1,5 +1,7 @@
 """Which of a source's images may show a real person, and so get no thumbnail by default."""
 
+from typing import Literal
+
 import polars as pl
 
 from curation.outputs.run import Run
@@ -9,18 +11,23 @@ IDENTITY = ["source", "identity"]
 NEAR_MISS = 0.05
 
 
-def likeness_limit(run: Run) -> float:
+def limit(run: Run, threshold: Literal["overlap_threshold", "copy_threshold"]) -> float:
     """A near miss may be the person too, and a lenient run does not make a face less real."""
-    threshold = min(run.settings.overlap_threshold, Settings().overlap_threshold)
-    return threshold - run.record["margin"] - NEAR_MISS
+    strictest = min(getattr(settings, threshold) for settings in (run.settings, Settings()))
+    return strictest - run.record["margin"] - NEAR_MISS
+
+
+def is_guarded(run: Run) -> bool:
+    return bool(run.references) and not run.settings.show_reference
 
 
 def with_withheld(run: Run, images: pl.LazyFrame) -> pl.LazyFrame:
     """Add `withheld` to rows of images.parquet. Images never copy-checked need that check too."""
-    if not run.references or run.settings.show_reference:
+    if not is_guarded(run):
         return images.with_columns(withheld=False)
     matched = pl.col("status") == "reference_overlap"
-    alike = matched | (pl.col("reference_similarity") > likeness_limit(run)).fill_null(False)
+    near = pl.col("reference_similarity") > limit(run, "overlap_threshold")
+    alike = matched | near.fill_null(False)
     # One image of a real person makes its whole folder suspect.
     suspects = pl.concat(
         [run.identities.filter(alike).select(IDENTITY), run.images.filter(matched).select(IDENTITY)]

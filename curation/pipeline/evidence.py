@@ -51,7 +51,7 @@ def gather(tables: Tables) -> Evidence:
         _nearest_identities(pool, selection.roster.centres, entrants),
         _nearest_identities(pool, selection.roster.centres, selected),
         _nearest_copies(tables, chosen),
-        partial(_copies, tables),
+        partial(_copies, pool, tables.references),
     )
 
 
@@ -105,10 +105,8 @@ def _nearest_copies(tables: Tables, chosen: Mask) -> pl.DataFrame | None:
     count, width = references.vectors.shape
     if not 0 < len(rows) * count * width <= MULTIPLICATIONS / 4:
         return None
-    nobody = np.full(len(rows), -1)
-    owner = references.groups.owner
-    index, score = nearest_other(pool.vectors[rows], nobody, references.vectors, owner)
-    people = references.identities[owner[index]]
+    index, score = _nearest_reference(pool.vectors[rows], references)
+    people = references.identities[references.groups.owner[index]]
     return pool.identities.select("source", "identity")[pool.groups.owner[rows]].with_columns(
         pool.column("key", rows),
         score=score,
@@ -118,10 +116,12 @@ def _nearest_copies(tables: Tables, chosen: Mask) -> pl.DataFrame | None:
     )
 
 
-def _copies(tables: Tables, hashes: list[str]) -> set[str]:
-    pool, found = tables.state.pool, set()
+def _copies(pool: Pool, references: Pool, hashes: list[str], limit: float) -> set[str]:
     rows = np.flatnonzero(pool.column("content_hash").is_in(hashes).fill_null(False).to_numpy())
-    for screen in tables.screens:
-        over = screen.nearest_images(rows).score > np.float32(screen.copy_threshold)
-        found.update(pool.column("content_hash", rows[over]))
-    return found
+    _, score = _nearest_reference(pool.vectors[rows], references)
+    return set(pool.column("content_hash", rows[score > limit]))
+
+
+def _nearest_reference(images: Floats, references: Pool) -> tuple[Ints, Floats]:
+    nobody = np.full(len(images), -1)
+    return nearest_other(images, nobody, references.vectors, references.groups.owner)

@@ -48,7 +48,7 @@ def portraits(
     images, matching = np.zeros((2, *shape), np.int64)
     total = np.zeros((*shape, vectors.shape[1]), np.float32)
     inside = np.stack(subsets, axis=1)
-    for members, rows in groups.batches(groups.rows(identities, inside.any(axis=1))):
+    for members, rows in groups.batches(groups.rows(identities, inside.sum(axis=1) > 0)):
         batch, weights, places = vectors[rows], inside[rows], np.searchsorted(identities, members)
         sums = weights.mT.astype(np.float32) @ batch
         matches = (batch @ unit(sums).mT > MATCH) & weights

@@ -5,7 +5,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from curation.models.hub import NAMED
 from curation.outputs import wording
 from curation.outputs.faces import Faces
-from curation.outputs.privacy import likeness_limit
+from curation.outputs.privacy import limit
 from curation.outputs.report import charts
 from curation.outputs.report.cards import galleries
 from curation.outputs.report.evidence import Evidence
@@ -45,7 +45,7 @@ def write_report(run: Run, faces: Faces, evidence: Evidence) -> None:
         charts=charts.histograms(run, evidence),
         frame=charts,
         galleries=galleries(exhibits(run, evidence), faces, evidence),
-        likeness_limit=likeness_limit(run),
+        limits=[limit(run, "overlap_threshold"), limit(run, "copy_threshold")],
         detectors=_detectors(run),
         defaults=Settings().model_dump(mode="json"),
     )

@@ -9,7 +9,7 @@ import polars as pl
 
 from curation.outputs.contact_sheet import jpeg, thumbnails
 from curation.outputs.faces import Faces
-from curation.outputs.privacy import IDENTITY, with_withheld
+from curation.outputs.privacy import IDENTITY, is_guarded, limit, with_withheld
 from curation.outputs.report.evidence import Evidence
 from curation.outputs.report.exhibits import MATCH, Beside, Exhibit
 
@@ -115,9 +115,10 @@ class _Album:
 
     def develop(self, evidence: Evidence) -> None:
         tiles = [tile for tile in self.tiles.values() if not tile.withheld]
-        if tiles and self.run.references and not self.run.settings.show_reference:
+        if tiles and is_guarded(self.run):
             # The run compared only what it selected with every reference image.
-            copies = evidence.copies([tile.content_hash for tile in tiles if tile.content_hash])
+            hashes = [tile.content_hash for tile in tiles if tile.content_hash]
+            copies = evidence.copies(hashes, limit(self.run, "copy_threshold"))
             suspects = {(t.source, t.identity) for t in tiles if t.content_hash in copies}
             for tile in tiles:
                 tile.withheld = (tile.source, tile.identity) in suspects
@@ -137,7 +138,7 @@ class _Album:
         return Side(source, key or identity, tiles)
 
     def _real_person(self, source: str, identity: str, key: str | None) -> Side:
-        keys = []
+        keys: list[str] = []
         if self.faces.has_images(source):
             items = self.faces.listing(source).items
             own = items.filter(pl.coalesce("identity", "key") == identity)["key"]

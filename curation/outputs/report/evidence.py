@@ -32,5 +32,5 @@ class Evidence:
     selected: Nearest
     nearest_copies: pl.DataFrame | None
     """Each selected image's nearest reference image. None where that search is too large."""
-    copies: Callable[[list[str]], set[str]]
-    """Of some content hashes, those that nearly copy a reference image."""
+    copies: Callable[[list[str], float], set[str]]
+    """Of some content hashes, those that are over a limit against any reference image."""

@@ -1,0 +1,93 @@
+"""The report of runs on tables: its findings and its cases against what was planted."""
+
+import html
+import re
+
+import polars as pl
+import pytest
+
+import curation
+from curation.outputs.contact_sheet import contact_sheet
+from tests.planted import People, unit, write
+from tests.report.conftest import REAL_NAME
+
+
+def text(run, start="<body", end="</html>"):
+    """The words of the page between two pieces of its markup."""
+    page = (run.path / "report.html").read_text()
+    part = page[max(0, page.find(start)) :].partition(end)[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", part)).split())
+
+
+def findings(run):
+    return text(run, '<section id="findings"', "</section>")
+
+
+def test_the_findings_count_the_planted_faults(planted):
+    found = findings(planted.run)
+    assert found.startswith("Findings serious pool resembles real people.")
+    for sentence in (
+        "3 of 51 identities (5.9%) matched as a whole",
+        "1 image nearly copied a reference image",
+        "pool repeats identities. 3 of 51 identities",
+        "1 of 392 images (0.3%) did not look like the rest of their identity",
+        "1 of 392 images (0.3%) repeated another",
+        "1 of 51 identities (2.0%) had fewer than 3 clean images",
+    ):
+        assert sentence in found
+    assert REAL_NAME not in (planted.run.path / "report.html").read_text()
+    assert REAL_NAME not in (planted.run.path / "run.json").read_text()
+    assert contact_sheet(planted.run) is None
+
+
+def test_the_closest_calls_lie_on_both_sides_of_the_threshold(planted):
+    def similarity(n):
+        first, second = (unit(planted.pool[name].sum(axis=0)) for name in (f"twin{n}", f"p00{n}"))
+        return first @ second
+
+    calls = text(planted.run, '<section id="separation"', "</section>").partition("Closest calls")
+    dropped, _, kept = calls[2].partition("Kept")
+    assert similarity(1) < 0.5 < similarity(2)
+    assert dropped.split()[1] == f"{similarity(2):.3f}" and "twin2 p002" in dropped
+    assert kept.split()[:5] == [f"{similarity(1):.3f}", "against", "0.5", "p001", "twin1"]
+    assert kept.count("twin1") == 1
+
+
+def test_the_histograms_hold_every_score_and_draw_the_threshold_at_its_tick(planted):
+    page = (planted.run.path / "report.html").read_text()
+    scored = planted.run.images.select(pl.col("identity_similarity").count()).collect().item()
+    assert f"images against their own identity ({scored})" in page
+    chart = page.partition("Histogram: Each identity")[2].partition("</svg>")[0]
+    [tick] = re.findall(r'<text x="([\d.]+)" y="\d+">0\.5<', chart)
+    assert f'class="limit" d="M{tick} ' in chart
+
+
+def test_a_collapsed_and_skewed_generator_is_named_and_a_sound_one_is_not(curate):
+    people = People(3, width=256)
+    face = people.person()
+    collapsed = {f"c{n}": people.near(face, 0.8, 4) for n in range(15)}
+    sound = people.crowd(12)
+    groups = dict.fromkeys(collapsed, "black") | dict.fromkeys(sound, "white")
+    found = findings(curate("run", {"gan": collapsed, "diffusion": sound}, groups))
+    assert found.startswith("Findings serious Overlap with real people was not checked.")
+    assert "14 are nearest to one face" in found and "The identities of gan are crowded" in found
+    assert "falls hardest on the black group" in found and "are labelled white" in found
+    assert not re.search(r"(?<!table )diffusion", found)
+
+
+def test_images_that_vary_less_than_real_ones_are_a_finding(tmp_path):
+    source = write(tmp_path / "gan.parquet", People(0).crowd(9, similarity=0.98))
+    real = write(tmp_path / "real.parquet", People(1).crowd(9, similarity=0.8))
+    found = findings(curation.clean(source, tmp_path / "run", real, cache=tmp_path / "cache"))
+    assert "vary little in gan. Their variety is 0.04, against 0.36" in found
+    assert "holds for these references, this model and these thresholds only" in found
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_the_smallest_runs_get_a_report(curate, count):
+    sources = {
+        "gan": People().crowd(count, images=1),
+        "vae": {"same": People().crowd(1, 1)["p000"]},
+    }
+    page = text(curate("run", sources, min_images=1))
+    assert f"of {count} identit" in page and "nan" not in page.split()

@@ -1,0 +1,174 @@
+"""The report of a run on images: whose faces it shows, and how it looks in a browser."""
+
+import base64
+import io
+import re
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import curation
+from curation import InputError
+from curation.demo import inputs
+from curation.demo.drawing import draw
+from curation.demo.people import Person, Scene
+from curation.outputs.contact_sheet import contact_sheet
+from curation.outputs.faces import Faces
+from tests.planted import row
+from tests.report.conftest import REAL_NAME
+
+MARKUP = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}}<h1>"
+FLAGS = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+)
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    """A source in which real people hide behind every status that gets thumbnails."""
+    folder, rng = tmp_path_factory.mktemp("drawn"), np.random.default_rng(0)
+    source, reference = folder / "gen<b>&", folder / "real"
+    cast = (Person.of(inputs.POPULATION, number) for number in range(100))
+
+    def add(path, person):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(draw(person, Scene.of(rng))).save(path)
+        return path
+
+    people, real = [next(cast) for _ in range(12)], [next(cast) for _ in range(4)]
+    names = [f"{MARKUP}{'x' * 150}", *(f"id{n}" for n in range(1, 12))]
+    for n in range(5):
+        for name, person in zip([*names, f"twin{MARKUP}"], [*people, people[0]], strict=True):
+            add(source / name / f"{n}.png", person)
+        add(source / "leak" / f"{n}.png", real[0])
+    for n in range(10):
+        for number, person in enumerate(real):
+            add(reference / f"{REAL_NAME}_{number}" / f"{n}.png", person)
+    shutil.copy(source / "leak/0.png", source / "leak/repeat.png")
+    add(source / "id1/real.png", real[1])
+    shutil.copy(source / "id1/real.png", source / "id1/real_again.png")
+    # A mislabelled reference photo is far from every centre, and as an outlier its copy is never
+    # selected, so the run's own checks pass it by.
+    shutil.copy(add(reference / f"{REAL_NAME}_2/odd.png", next(cast)), source / "id2/copy.png")
+    add(source / "id3/stranger.png", next(cast))
+    (source / "id4/cut.png").write_bytes(b"\x89PNG")
+    settings = inputs.SETTINGS | {
+        "model": inputs.MODEL,
+        "cache": folder / "cache",
+        "quality": "off",
+    }
+
+    def curate(out, **more):
+        return curation.clean(source, folder / out, reference, **settings | more)
+
+    private = [*source.glob("leak/*"), source / "id1/real.png", source / "id2/copy.png"]
+    run = curate("run")
+    return SimpleNamespace(
+        source=source, reference=reference, curate=curate, private=private, run=run
+    )
+
+
+def pixels(file):
+    return np.asarray(Image.open(file).convert("RGB"), np.float32)
+
+
+def pictures(run):
+    page = (run.path / "report.html").read_text()
+    return [pixels(io.BytesIO(base64.b64decode(x))) for x in re.findall(r'base64,([^"]+)', page)]
+
+
+def among(file, shown):
+    original = pixels(file)
+    return any(np.abs(each - original).mean() < 8 for each in shown)
+
+
+def test_no_real_face_or_name_is_shown(drawn):
+    copy = row(drawn.run, "images", key="id2/copy.png")
+    assert (copy["status"], copy["copy_checked"]) == ("outlier", False)
+    assert (copy["reference_similarity"] or 0) < 0.45
+    shown, page = pictures(drawn.run), (drawn.run.path / "report.html").read_text()
+    assert among(drawn.source / "id3/stranger.png", shown)
+    assert not [f for f in [*drawn.private, *drawn.reference.glob("*/*")] if among(f, shown)]
+    assert REAL_NAME not in page and "id2/copy.png" in page and "id1/real" in page
+
+
+def test_a_lenient_run_still_shows_no_real_face(drawn):
+    run = drawn.curate("lenient", overlap_threshold=1, copy_threshold=1)
+    assert row(run, "identities", identity="leak")["status"] == "selected"
+    shown = pictures(run)
+    assert shown and not [file for file in drawn.private if among(file, shown)]
+    assert contact_sheet(run) is None
+
+
+def test_the_contact_sheet_has_a_face_of_each_identity_that_no_real_person_is_in(drawn):
+    sheet = pixels(io.BytesIO(contact_sheet(drawn.run)))
+    tiles = [tile for strip in np.split(sheet, 2) for tile in np.split(strip, 8, axis=1)]
+    shown = [file.parent.name for file in drawn.source.glob("*/*[0-4].png") if among(file, tiles)]
+    selected = set(drawn.run.manifest.collect()["identity"])
+    assert sorted(shown) == sorted(selected - {"id1"}) and len(shown) == 11
+
+
+def test_show_reference_puts_leaks_beside_their_match(drawn):
+    run = drawn.curate("shown", show_reference=True)
+    shown, page = pictures(run), (run.path / "report.html").read_text()
+    assert among(drawn.source / "id2/copy.png", shown) and among(
+        drawn.source / "id1/real.png", shown
+    )
+    assert among(drawn.reference / f"{REAL_NAME}_0/0.png", shown)
+    assert f"{REAL_NAME}_0" in page and "This page shows real people" in page
+
+
+def test_a_run_survives_thumbnails_that_cannot_be_read(drawn, monkeypatch):
+    def gone(*_):
+        raise InputError("its images are gone")
+
+    monkeypatch.setattr(Faces, "locate", gone)
+    run = drawn.curate("blind")
+    assert not pictures(run) and "id3/stranger.png" in (run.path / "report.html").read_text()
+    assert contact_sheet(run) is None
+
+
+def test_sweep_embeds_nothing(drawn, tmp_path):
+    [own] = curation.sweep(drawn.run, ["identity"], [0.5])["kept"]["identity"]
+    assert own["selected"]["images"] == drawn.run.record["counts"]["images"]["selected"]
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"lacks 1\d\d of the run's embeddings"):
+            curation.sweep(drawn.run, cache=tmp_path)
+
+
+def test_explain_takes_a_path_on_disk(drawn, monkeypatch):
+    monkeypatch.chdir(drawn.source / "id3")
+    [answer] = curation.explain(drawn.run, "stranger.png")
+    assert (answer["key"], answer["status"]) == ("id3/stranger.png", "outlier")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+def test_in_a_browser_markup_stays_text_and_the_page_fits(drawn):
+    from playwright.sync_api import sync_playwright
+
+    address, events = (drawn.run.path / "report.html").as_uri(), []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=FLAGS.split()
+        )
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        for event in ("request", "console", "dialog", "pageerror"):
+            page.on(event, lambda each: events.append(getattr(each, "url", each)))
+        page.goto(address)
+        assert events == [address]
+        assert page.locator("h1").all_inner_texts() == ["Curation of gen<b>&"]
+        assert f"twin{MARKUP}" in page.inner_text("#separation")
+        assert page.locator("script, [onerror]").count() == 0
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert len(widths) > 20 and set(widths) == {112}
+        overflowing = """[...document.querySelectorAll('html, section, .card')]
+            .filter(each => each.scrollWidth > each.clientWidth).map(each => each.outerHTML)"""
+        assert page.evaluate(overflowing) == []
+        assert page.locator("#findings li").last.bounding_box()["y"] < 720
+        dead = "[...document.links].filter(link => !document.querySelector(link.hash)).length"
+        assert page.evaluate(dead) == 0
+        browser.close()
