@@ -14,9 +14,9 @@ from curation.images import template
 from curation.models import hub
 
 MIN_SCORE = 0.6
-# YuNet knows faces of about 10 to 300 pixels. Each try is (longest side, margin as a share of it):
-# a portrait, a face that fills the frame, then a small face in a large photo.
-TRIES = ((320, 0.0), (128, 0.25), (960, 0.0))
+# YuNet knows faces of about 10 to 300 pixels. The tries suit a portrait, a face that fills the
+# frame, and a small face. Each is (longest side, margin as a share of it, most enlargement).
+TRIES = ((320, 0.0, 1), (128, 0.25, 1), (960, 0.0, 2))
 SMALLEST_SIDE = 96
 STRIDE = 32
 
@@ -31,13 +31,19 @@ class Detector:
         self._per_thread = threading.local()
 
     def landmarks(self, pixels: Pixels) -> Floats | None:
-        """The most central face's five points, in the template's order. None if there is no face."""
+        """The most central face's five points, in the template's order. None without a face."""
         longest = max(*pixels.shape[:2], SMALLEST_SIDE)
-        for side, margin in dict.fromkeys((min(side, longest), margin) for side, margin in TRIES):
+        middle = np.array(pixels.shape[1::-1]) / 2
+        best, best_side, to_beat = None, 0, np.inf
+        for most, margin, zoom in TRIES:
+            side = min(most, zoom * longest)
+            # After a find, only a finer look can show a face that is clearly nearer the middle.
+            if side <= best_side or to_beat <= 0:
+                continue
             points = self._search(pixels, side, margin)
-            if points is not None:
-                return self._look_closer(pixels, points, side)
-        return None
+            if points is not None and (away := np.hypot(*points.mean(axis=0) - middle)) < to_beat:
+                best, best_side, to_beat = points, side, away - 2 * np.ptp(points, axis=0).max()
+        return None if best is None else self._look_closer(pixels, best, best_side)
 
     def _look_closer(self, pixels: Pixels, points: Floats, side: int) -> Floats:
         """Find the points again at full size, where shrinking the photo left them coarse."""

@@ -13,7 +13,7 @@ from curation.images.measures import MEASURES, measure
 
 __all__ = ["MEASURES", "Face", "Failure", "Preparation"]
 
-VERSION = 2
+VERSION = 3
 """Raise it with any change to the crops or the measures, so that stored ones are not reused."""
 
 Failure = Literal["unreadable", "no_face"]

@@ -29,27 +29,27 @@ class RaceModel:
     def __init__(self, device: str) -> None:
         from curation.models.devices import resolve_device
 
-        wanted = resolve_device(device)
-        with _contained(DEEPFACE_BACKEND_ENGINE="onnx", DEEPFACE_ONNX_PROVIDERS=wanted):
+        active = resolve_device(device)
+        with _contained(DEEPFACE_BACKEND_ENGINE="onnx", DEEPFACE_ONNX_PROVIDERS=active):
             from deepface.commons.folder_utils import get_deepface_home
             from deepface.models.demography.onnx import Race
             from deepface.modules.preprocessing import resize_image
 
         url = Race.WEIGHTS_URL[0]
         weights = Path(get_deepface_home(), ".deepface", "weights", url.rpartition("/")[2])
-        self._client = _load(Race.RaceClient, weights, url, wanted)
+        self._client = _load(Race.RaceClient, weights, url, active)
         self._resize = resize_image
         self.classes = tuple(Race.labels)
         self.fingerprint = fingerprint(self.name, sha256(weights))
 
         session = self._client.model
         session.disable_fallback()
-        active = "cuda" if "CUDAExecutionProvider" in session.get_providers() else "cpu"
-        if active != wanted:
-            problem = "ONNX Runtime could not start CUDA for deepface's race model"
+        if active == "cuda" and "CUDAExecutionProvider" not in session.get_providers():
+            problem = "ONNX Runtime cannot start CUDA for deepface's race model"
             if device == "cuda":
-                raise InputError(f"{problem}. Install its CUDA libraries, or pass --device auto.")
-            log.warning(f"{problem}, so labelling runs on the CPU.")
+                raise InputError(f"--device cuda is not active: {problem}. Use --device auto.")
+            log.warning(f"Using the CPU to label, because {problem}.")
+            active = "cpu"
         self._batch_size = 1 if session.get_inputs()[0].shape[0] == 1 else BATCH_SIZES[active]
         try:
             self.probabilities(np.zeros((1, FACE_SIZE, FACE_SIZE, 3), np.uint8))

@@ -21,7 +21,7 @@ NO_LABEL = ("n/a", "#n/a", "na", "nan", "null", "none", "unknown", "-", "?")
 
 
 def read_labels(path: Path) -> pl.DataFrame:
-    """`source` (null for any), `identity`, `ethnicity` (unfolded) and `gender`, an identity a row."""
+    """Each identity's `source` (null for any), `identity`, unfolded `ethnicity` and `gender`."""
     rows = _read(path, COLUMNS, needed=("identity",))
     return _one_each(rows, ["source", "identity"], path).select(*COLUMNS)
 

@@ -37,7 +37,7 @@ _NORMS = (np.abs(_SHAPES) ** 2).sum(axis=1)
 
 
 def band(front: float, side: float, half_width: float, depth: float) -> Points:
-    """A curve from cheek to cheek: at height `front` and `depth` on the midline, `side` at its ends."""
+    """A curve from cheek to cheek. Its height is `front` on the midline and `side` at its ends."""
     forward = np.cos(AROUND)
     return np.column_stack(
         [

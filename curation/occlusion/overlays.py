@@ -14,12 +14,13 @@ BAR_WIDTHS = (4, 15)
 BAR_COLOURS = ((0, 0, 0), (128, 128, 128), (255, 255, 255))
 
 TURN = np.linspace(0, 2 * np.pi, 40, endpoint=False)
+FORWARD = np.array([0, 2, 6])
 # Where stickers go on the head, and their radius.
 PLACES = (
     (np.array([NOSE]), 11),
-    (np.array([MOUTH + [0, 1, 6]]), 16),
-    (np.array([NOSE, MOUTH + [0, 4, 6]]), 11),
-    (EYES + [0, 0, 3], 9),
+    (np.array([MOUTH + FORWARD]), 16),
+    (np.array([NOSE, MOUTH + FORWARD]), 11),
+    (EYES + FORWARD / 2, 9),
     (np.array([[-24, 74, -4], [24, 74, -4]]), 9),
     (np.array([[0, 27, 2]]), 17),
     (np.array([[-28, 16, -12], [28, 16, -12], NOSE]), 12),

@@ -13,7 +13,7 @@ MASK_COLOURS = ((150, 200, 230), (240, 240, 240), (28, 28, 32), (150, 210, 190),
 FRAME_COLOURS = ((15, 15, 15), (70, 42, 25), (185, 185, 190), (190, 155, 80), (120, 20, 30))
 LENS_COLOURS = ((10, 10, 12), (45, 28, 15), (15, 35, 28), (20, 28, 55))
 
-# A cut: the height of its top and bottom at the cheeks, how far it stands off the mouth, its pleats.
+# A cut: the heights of its top and bottom at the cheeks, its depth at the mouth, and its pleats.
 MASK_CUTS = {
     "surgical": (67, 98, 14, 3),
     "cloth": (70, 96, 13, 0),
@@ -45,14 +45,12 @@ def mask(canvas: Canvas, head: Head, rng: Generator, highest: float = 61) -> Non
     nose = band(75, max(cheek + 3, 76), width, 19)
     mouth = band(94, (cheek + jaw) / 2 + 3, width - 2, bulge)
     chin = band(max(rng.uniform(115, 121), jaw), jaw, width - 5, 6)
-    # One hull would fill the dips, so the upper part is made of strips.
-    strips = [
-        [top[at : at + 3], mouth[at : at + 3], nose[at : at + 3]]
-        for at in range(0, len(top) - 1, 2)
-    ]
-    shape = filled(
-        *(hull(head.project(np.vstack(part))) for part in [*strips, [nose, mouth, chin]])
-    )
+    # One hull would fill the dips, so the upper part is made of strips. The lower part takes in
+    # the nose that was found, which may be longer than the model's.
+    upper = head.project(np.stack([top, nose, mouth], axis=1))
+    strips = [hull(upper[at : at + 3].reshape(-1, 2)) for at in range(0, len(top) - 1, 2)]
+    tip = head.landmarks[2] + np.array([[-3, 0], [3, 0], [0, -4]])
+    shape = filled(*strips, hull(np.vstack([head.project(np.vstack([nose, mouth, chin])), tip])))
 
     ground = colour(rng, MASK_COLOURS)
     figure = colour(rng) if rng.random() < 0.5 else ground * 0.94
@@ -87,7 +85,7 @@ def sunglasses(canvas: Canvas, head: Head, rng: Generator, darkest: float = 0.95
 
 
 def mask_and_sunglasses(canvas: Canvas, head: Head, rng: Generator) -> None:
-    """With a low mask and lenses that the eyes show through, so that the face can still be known."""
+    """A low mask, and lenses that the eyes show through, so that the face can still be known."""
     mask(canvas, head, rng, highest=65)
     sunglasses(canvas, head, rng, darkest=0.75)
 
