@@ -140,7 +140,7 @@ def _balanced_total(supply: Ints, by_source: Ints, rules: Rules) -> float:
 
 
 def _require_every_group(images: Ints, rules: Rules) -> None:
-    if empty := [rules.names[number] for number in np.flatnonzero(images == 0)]:
+    if empty := [name for name, count in zip(rules.names, images, strict=False) if not count]:
         raise InputError(
             f"Cannot balance {rules.balance}: no usable identity is labelled {' or '.join(empty)}. "
             "Set shares to the groups that the pool has, supply labels, or set balance to none."

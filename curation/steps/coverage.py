@@ -22,7 +22,7 @@ def priority(centres: Floats, method: Literal["coverage", "random"] = "coverage"
     order = np.random.default_rng(0).permutation(len(centres))
     if method == "coverage":
         # An identity that is already out may have a zero centre, and should take no turn.
-        real = centres.any(axis=1)
+        real = np.count_nonzero(centres, axis=1) > 0
         order, rest = order[real[order]], order[~real[order]]
         cluster = clusters(centres[order])
         order = np.append(order[np.argsort(turns(cluster), kind="stable")], rest)

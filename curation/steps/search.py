@@ -27,7 +27,7 @@ Pairs = tuple[Ints, Ints, Floats]
 class Matches(NamedTuple):
     """Each query's best match over the floor."""
 
-    index: Ints
+    index: Ints  # type: ignore[assignment]
     """The gallery row, the lowest among equals; -1 where nothing is over the floor."""
     score: Floats
     """Its similarity, or NaN."""
@@ -110,7 +110,7 @@ class Gallery:
                 or engine.cost < self._screen.engine.cost
             ):
                 self._screen, self._planned_for = None, floor  # frees the old one first
-                coder = plan_coder(queries, self.vectors, floor, engine.cost)
+                coder = plan_coder(queries, self.vectors, floor, engine.cost, engine.tile)
                 self._screen = CodedScreen(self.vectors, coder, engine)
             return self._screen
 

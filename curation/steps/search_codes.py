@@ -67,7 +67,7 @@ class Coder:
         return Codes(values, scale, np.sqrt(head) + error, error, tail)
 
 
-def plan_coder(queries: Rows, gallery: Rows, floor: float, product_cost: float) -> Coder:
+def plan_coder(queries: Rows, gallery: Rows, floor: float, product_cost: float, tile: int) -> Coder:
     """The coder that a sample shows to be the cheapest for this search and for more like it."""
     width, random = gallery.shape[1], np.random.default_rng(0)
     fitted = np.concatenate([sample(queries, 4096, random), sample(gallery, 4096, random)])
@@ -78,10 +78,12 @@ def plan_coder(queries: Rows, gallery: Rows, floor: float, product_cost: float) 
     rotation_cost = FLOAT_COST * width / len(gallery)
 
     def cost(cut: int) -> float:
-        first, second = (
-            np.column_stack([side[:, :cut], np.sqrt(_squares(side[:, cut:]))])
-            for side in (left, right)
-        )
+        # The screen sorts the gallery by its tails, and takes each tile's longest for all of it.
+        tails = np.sqrt(_squares(right[:, cut:]))
+        for rows in np.array_split(np.argsort(tails), min(-(-len(gallery) // tile), 64)):
+            tails[rows] = tails[rows].max()
+        first = np.column_stack([left[:, :cut], np.sqrt(_squares(left[:, cut:]))])
+        second = np.column_stack([right[:, :cut], tails])
         surviving = np.count_nonzero(first @ second.T > floor - USUAL_ERROR)
         each_dimension = product_cost + (rotation_cost if cut < width else 0)
         return cut * each_dimension + surviving / (len(left) * len(right)) * SURVIVOR_COST
@@ -92,7 +94,8 @@ def plan_coder(queries: Rows, gallery: Rows, floor: float, product_cost: float) 
         if costs[cut] > 3 * costs[width]:
             break
     cut = min(costs, key=costs.__getitem__)
-    if cut == width:
+    # Whole vectors give tighter ceilings, so a small saving is not worth a cut.
+    if costs[cut] > 0.85 * costs[width]:
         return Coder()
     # A random turn within the head evens out its coordinates, so that one scale suits them all.
     mix = np.linalg.qr(random.standard_normal((cut, cut)))[0]

@@ -26,6 +26,7 @@ class Engine:
     cost = FLOAT_COST
     block, tile = 1024, 2048
     """The queries and gallery rows in one product, which stays in the processor's cache."""
+    most_threads = 64
 
     def load(self, values: NDArray[np.int8]) -> Any:
         return values
@@ -51,6 +52,7 @@ class Engine:
             return
         blas = ThreadpoolController().select(user_api="blas")
         cores = max((each["num_threads"] for each in blas.info()), default=os.cpu_count() or 1)
+        cores = min(cores, self.most_threads)
         with blas.limit(limits=1), self._one_thread_each(), ThreadPoolExecutor(cores) as pool:
             # Little is queued, so that Ctrl-C has little to wait for.
             running: deque[Future[Result]] = deque()
@@ -77,6 +79,7 @@ class TorchEngine(Engine):
         self.torch, self.device = torch, device
         if device != "cpu":
             self.block, self.tile, self.cost = 4096, 8192, FLOAT_COST / 1000
+            self.most_threads = 8  # Each holds a product in the device's memory.
 
     def load(self, values: NDArray[np.int8]) -> Any:
         return self.torch.from_numpy(values).to(self.device)

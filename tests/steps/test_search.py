@@ -129,7 +129,8 @@ def test_a_planned_search_cuts_the_vectors_and_stays_exact(monkeypatch, decay):
 
 def test_vectors_stay_whole_where_a_cut_would_let_too_many_by():
     space = Space(128, decay=0)
-    assert plan_coder(space.people(500), space.people(3000), 0.3, TorchEngine.cost).axes is None
+    coder = plan_coder(space.people(500), space.people(3000), 0.3, TorchEngine.cost, Engine.tile)
+    assert coder.axes is None
 
 
 def test_a_score_does_not_depend_on_the_other_queries():

@@ -1,0 +1,43 @@
+"""How many identities separation keeps from simulated crowds, beside the simple rules.
+
+python -m benchmarks.separation
+"""
+
+import time
+
+import numpy as np
+
+from benchmarks.simulate import Space
+from curation.arrays import Floats, unit
+from curation.steps.separate import separate
+from curation.steps.separate_crowd import find_conflicts
+from curation.steps.separate_graph import least_conflicted_first
+
+THRESHOLD = 0.5
+
+
+def crowds() -> dict[str, Floats]:
+    space = Space(512)
+    return {
+        "4,000 near 100 faces": space.near(np.repeat(space.people(100), 40, axis=0), 0.68),
+        "10,000 near one face": space.crowd(10_000),
+        "10,000 spread evenly in 32 dimensions": unit(space.random.standard_normal((10_000, 32))),
+    }
+
+
+def main() -> None:
+    print("identities | conflicts | keep-first | least-conflicted-first | kept | bound | seconds")
+    for name, centres in crowds().items():
+        sizes = np.random.default_rng(0).integers(20, 60, len(centres))
+        started = time.perf_counter()
+        result = separate(centres, sizes, THRESHOLD)
+        seconds = time.perf_counter() - started
+        graph, degree = find_conflicts(centres, THRESHOLD, "cpu", len(centres) ** 2)
+        assert graph is not None
+        greedy = least_conflicted_first(graph, sizes).sum()
+        counts = degree.sum() // 2, result.keep_first, greedy, result.kept.sum(), result.upper_bound
+        print(name, *(f"{count:,}" for count in counts), f"{seconds:.1f}", sep=" | ")
+
+
+if __name__ == "__main__":
+    main()
