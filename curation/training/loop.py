@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from statistics import fmean
 
 import torch
 from torch import Tensor, distributed
@@ -31,6 +32,7 @@ class Fitted:
     resumed_at: int
     first_loss: float
     last_loss: float
+    """Means over the first and the last fiftieth of the steps."""
     loader_share: float
     """The share of the time spent waiting for batches."""
 
@@ -48,8 +50,8 @@ def fit(
         raise InputError(f"Training needs two identities or more, and there are {classes}.")
     steps = options.total_steps(len(faces.labels), hardware.processes)
     learner = _learner(network, classes, options, steps, hardware)
-    start, losses = snapshots.restore(learner) if snapshots else (0, [])
-    if start:
+    losses = snapshots.restore(learner) if snapshots else []
+    if start := len(losses):
         log.info(f"Resuming at step {start:,} of {steps:,}.")
     elif not options.scratch:
         _aim_head(learner, faces, hardware)
@@ -62,16 +64,19 @@ def fit(
         for step, batch in enumerate(_load(batches, range(start, steps), hardware), start):
             waited += time.monotonic() - ready
             recent.append(learner.step(step, *batch))
-            if len(recent) == STEPS_BETWEEN_CHECKS or step + 1 == steps:
-                losses.append(_checked_mean(recent, step + 1))
+            due = snapshots is not None and hardware.rank == 0 and snapshots.due()
+            if due or len(recent) == STEPS_BETWEEN_CHECKS or step + 1 == steps:
+                losses += _checked(recent, step + 1)
                 recent = []
-                if snapshots and hardware.rank == 0:
-                    snapshots.save_if_due(learner, step + 1, losses)
+            if snapshots and due:
+                snapshots.save(learner, losses)
             advance(images_a_step)
             ready = time.monotonic()
     network.load_state_dict(learner.classifier.network.state_dict())
     network.eval()
-    return Fitted(steps, start, losses[0], losses[-1], waited / max(ready - began, 1e-9))
+    span = -(-steps // 50)
+    first, last = fmean(losses[:span]), fmean(losses[-span:])
+    return Fitted(steps, start, first, last, waited / max(ready - began, 1e-9))
 
 
 def _learner(
@@ -114,11 +119,12 @@ def _load(batches: Dataset, numbers: Iterable[int], hardware: Hardware) -> Itera
     )
 
 
-def _checked_mean(losses: list[Tensor], step: int) -> float:
-    mean = torch.stack(losses).mean().item()
-    if not math.isfinite(mean):
+def _checked(recent: list[Tensor], step: int) -> list[float]:
+    """Reading a loss waits for the device, so it is not done at every step."""
+    losses = torch.stack(recent).tolist()
+    if not math.isfinite(sum(losses)):
         raise CurationError(
             f"Training diverged by step {step:,}: the loss is not finite. "
             "Lower the rate, or set precision to fp32."
         )
-    return mean
+    return losses

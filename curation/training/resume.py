@@ -18,13 +18,16 @@ class Snapshots:
     path: Path
     job: dict[str, object]
     """What decides the result. A snapshot of another job is never continued."""
-    seconds_between: float = 60
+    seconds_between: float = 5
+    time_share: float = 0.02
+    """Snapshots are spaced out until writing them takes only this share of the time."""
+    _pause: float = 0
     _saved: float = field(default_factory=time.monotonic)
 
-    def restore(self, learner: Learner) -> tuple[int, list[float]]:
-        """Load the snapshot, if there is one. Returns the steps done and the losses so far."""
+    def restore(self, learner: Learner) -> list[float]:
+        """Load the snapshot, if there is one. Returns the loss of each step done."""
         if not self.path.exists():
-            return 0, []
+            return []
         try:
             state = torch.load(self.path, map_location="cpu", weights_only=True)
             job = dict(state["job"])
@@ -36,11 +39,14 @@ class Snapshots:
                 "Repeat the earlier command to resume it, or delete the file to start again."
             )
         learner.load_state_dict(state)
-        return state["step"], state["losses"]
+        return state["losses"]
 
-    def save_if_due(self, learner: Learner, step: int, losses: list[float]) -> None:
-        if time.monotonic() - self._saved >= self.seconds_between:
-            state = {**learner.state_dict(), "job": self.job, "step": step, "losses": losses}
-            with replacing(self.path) as scratch:
-                torch.save(state, scratch)
-            self._saved = time.monotonic()
+    def due(self) -> bool:
+        return time.monotonic() - self._saved >= max(self.seconds_between, self._pause)
+
+    def save(self, learner: Learner, losses: list[float]) -> None:
+        began = time.monotonic()
+        with replacing(self.path) as scratch:
+            torch.save({**learner.state_dict(), "job": self.job, "losses": losses}, scratch)
+        self._saved = time.monotonic()
+        self._pause = (self._saved - began) / self.time_share

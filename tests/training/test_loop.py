@@ -69,15 +69,15 @@ class Interrupted:
 
 def test_resumed_training_gives_the_same_bits_with_any_number_of_loaders(faces, tmp_path):
     options = TrainOptions(
-        scratch="thin", steps=30, batch_size=4, loss="adaface", augment=EVERY_AUGMENTATION
+        scratch="thin", steps=12, batch_size=4, loss="adaface", augment=EVERY_AUGMENTATION
     )
     whole, resumed = new_network("thin", 0), new_network("thin", 0)
     fit(whole, faces, options, replace(CPU, loaders=1))
-    snapshots = Snapshots(tmp_path / "snapshot", {"seed": 0}, seconds_between=0)
+    snapshots = Snapshots(tmp_path / "snapshot", {"seed": 0}, seconds_between=0, time_share=1e9)
     with pytest.raises(KeyboardInterrupt):
-        fit(resumed, Interrupted(faces, 25), options, CPU, snapshots)
+        fit(resumed, Interrupted(faces, 7), options, CPU, snapshots)
     assert snapshots.path.stat().st_mode & 0o077 == 0
-    assert fit(resumed, Interrupted(faces, 10), options, CPU, snapshots).resumed_at == 20
+    assert fit(resumed, Interrupted(faces, 5), options, CPU, snapshots).resumed_at == 7
     assert not changed(whole, resumed)
     with pytest.raises(InputError, match="differs in: seed"):
         fit(resumed, faces, options, CPU, Snapshots(snapshots.path, {"seed": 1}))
