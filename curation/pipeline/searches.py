@@ -23,6 +23,8 @@ from curation.store.memo import Memo
 from curation.store.vectors import Vectors
 
 QUERIES_PER_TASK = 8192
+HEADROOM = 0.1
+"""Copies are sought this far under the threshold, so that a lower one needs no new search."""
 
 
 @dataclass
@@ -108,7 +110,8 @@ class Searches:
         known, floor = self._known_copies, self.settings.copy_threshold - self.margin
         new = rows[(known.index[rows] < 0) & (known.ceiling[rows] > np.float32(floor))]
         if len(new):
-            found = self._search("check copies", self._images, self.pool.vectors.select(new), floor)
+            queries = self.pool.vectors.select(new)
+            found = self._search("check copies", self._images, queries, floor - HEADROOM)
             known.index[new], known.score[new], known.ceiling[new] = found
             self._memo.put((self._key, "copies"), pl.DataFrame(known._asdict()))
         return matches_at(known, rows)

@@ -130,7 +130,8 @@ def separate(state: State, margin: float) -> State:
     threshold = settings.identity_threshold - margin
     roster = Roster(state.identities, centres, threshold, _search_device(settings))
     sizes, listed = pool.groups.count(state.images.open), pool.identities["listed"].to_numpy()
-    result = roster.separate(sizes, listed, state.group, state.rules.shares)
+    shares = state.rules.shares if settings.balance == "identities" else ()
+    result = roster.separate(sizes, listed, state.group, shares)
     separation = {
         "candidates": entrants,
         "kept": int(result.kept.sum()),
