@@ -112,5 +112,7 @@ def _options(precision: str) -> dict[str, object]:
 
 def _engine(compiled: ov.CompiledModel) -> Engine:
     requests = [compiled.create_infer_request() for _ in range(cores())]
+    # OpenVINO's bindings set themselves up on first use, and deadlock if two threads race to it.
+    requests[0].infer(np.zeros(compiled.input().shape, compiled.input().element_type.to_dtype()))
     lanes = [lambda pixels, request=request: request.infer(pixels)[0] for request in requests]
     return Engine(list(lanes), compiled.input().shape[0])
