@@ -91,3 +91,12 @@ def test_the_smallest_runs_get_a_report(curate, count):
     }
     page = text(curate("run", sources, min_images=1))
     assert f"of {count} identit" in page and "nan" not in page.split()
+
+
+def test_a_balanced_run_shows_what_each_group_lacks(curate):
+    pool = People().crowd(12, images=4)
+    groups = dict(zip(pool, ["black"] * 2 + ["white"] * 10, strict=True))
+    shares = {"black": 0.5, "white": 0.5}
+    run = curate("run", {"gan": pool}, groups, balance="identities", shares=shares, budget=80)
+    table = text(run, '<section id="groups"', "</section>").partition("Shortfall by group")[2]
+    assert "black 50.0% 2 2 8 32 8 8 white" in table

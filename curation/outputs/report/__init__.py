@@ -42,6 +42,7 @@ def write_report(run: Run, faces: Faces, evidence: Evidence) -> None:
         dropped=DROPPED,
         sources=sources,
         groups=groups,
+        shortfall=run.table("shortfall").collect().to_dicts() if run.settings.group_shares else [],
         charts=charts.histograms(run, evidence),
         frame=charts,
         galleries=galleries(exhibits(run, evidence), faces, evidence),

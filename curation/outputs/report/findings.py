@@ -29,7 +29,7 @@ class Finding:
 
 
 def findings(run: Run, sources: dict[str, Tally], groups: dict[str, Tally]) -> list[Finding]:
-    found = [*_references(run), *_groups(groups), *_budget(run)]
+    found = [*_references(run), *_groups(run, groups), *_budget(run)]
     for name, tally in sources.items():
         for check in (_leaks, _duplicates, _strangers, _waste, _sameness):
             found += check(run, name, tally)
@@ -159,10 +159,11 @@ def _sameness(run: Run, name: str, tally: Tally) -> Iterator[Finding]:
         )
 
 
-def _groups(groups: dict[str, Tally]) -> Iterator[Finding]:
+def _groups(run: Run, groups: dict[str, Tally]) -> Iterator[Finding]:
     labelled = {name: tally.identities for name, tally in groups.items() if name != UNLABELLED}
     kept = {name: counts["selected"] for name, counts in labelled.items()}
-    if (total := sum(kept.values())) and max(kept.values()) > total / 2:
+    total = sum(kept.values())
+    if total and run.settings.balance == "none" and max(kept.values()) > total / 2:
         largest = max(kept, key=kept.__getitem__)
         yield Finding(
             SERIOUS,
