@@ -19,7 +19,7 @@ from curation.errors import InputError
 from curation.files import replacing
 from curation.models import families
 from curation.models.architecture import Architecture
-from curation.models.formats import file_format, naming
+from curation.models.formats import file_format, gist, naming
 from curation.models.iresnet import IResNet
 
 Tensors = dict[str, torch.Tensor]
@@ -95,8 +95,10 @@ def _read(path: Path) -> tuple[Any, Architecture | None]:
     except ValidationError as error:
         raise InputError("its description of the network is damaged.") from error
     except Exception as error:  # Each layer of these formats raises its own types.
-        cause = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
-        raise InputError(f"it is damaged or cut short ({cause}). Download it again.") from error
+        raise InputError(
+            f"it is damaged, cut short or not a saved state_dict ({gist(error)}). Download it "
+            "again. Unpack an archive first, and export TorchScript to ONNX."
+        ) from error
 
 
 def _unpickle(path: Path) -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from curation.errors import InputError, suggest
 from curation.files import sha256
+from curation.models.formats import gist
 from curation.progress import log
 
 SECONDS_TO_ANSWER = 10
@@ -89,9 +90,8 @@ def _download(name: str, named: Named) -> Path:
             log.info(f"Downloading {name} from {named.repository} (licence: {named.licence})")
             path = Path(hub.hf_hub_download(named.repository, named.file, revision=named.revision))
         except Exception as error:  # The hub's HTTP library differs between its versions.
-            cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
             raise InputError(
-                f"Cannot download the model '{name}' ({cause or type(error).__name__}). "
+                f"Cannot download the model '{name}' ({gist(error)}). "
                 f"Get {url} another way and pass it as {named.option} PATH."
             ) from error
     if named.sha256 and sha256(path) != named.sha256:

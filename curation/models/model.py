@@ -1,5 +1,6 @@
 """A small, picklable description of an embedder, made once its file is known to load."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,10 @@ class Model(Frozen):
     """OpenVINO runs it, and agrees with ONNX Runtime."""
     depth: int | None = None
     layout: str | None = None
+    companions: tuple[str, ...] = ()
+    """Files beside an ONNX graph that hold its weights. `sha256` covers them too."""
+    stamp: str = ""
+    """Changes whenever the files may have."""
 
     @property
     def fingerprint(self) -> str:
@@ -43,14 +48,16 @@ class Model(Frozen):
         return files.fingerprint(self.sha256, self.channel_order, self.scaling)
 
     def describe(self) -> dict[str, Any]:
-        facts = self.model_dump(mode="json", exclude={"multiplications", "batch", "openvino"})
+        facts = self.model_dump(
+            mode="json", exclude={"multiplications", "batch", "openvino", "companions", "stamp"}
+        )
         return facts | {"fingerprint": self.fingerprint}
 
     def file(self) -> Path:
         """The weights on this machine, which may be a worker with a hub cache of its own."""
         elsewhere = self.name in hub.NAMED and not self.path.exists()
         path = hub.fetch(self.name if elsewhere else str(self.path), option="--model")
-        if files.sha256(path) != self.sha256:
+        if _digest(path, self.companions) != self.sha256:
             raise InputError(
                 f"The model {path} is not the file that this run began with. "
                 "Give every machine the same file, and leave it unchanged during a run."
@@ -61,19 +68,28 @@ class Model(Frozen):
 def open_model(settings: EmbedSettings) -> Model:
     """Check that the embedder loads, and describe it. An unchanged file is loaded only once."""
     path = hub.fetch(settings.model, option="--model")
-    stat = path.stat()
     key = files.fingerprint(
-        RECOGNITION_VERSION,
-        (path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns),
-        (settings.model, settings.channel_order, settings.scaling),
+        RECOGNITION_VERSION, path, settings.model, settings.channel_order, settings.scaling
     )
     record = model_folder(settings.cache_folder, "opened") / key
-    if (model := read_record(record, Model)) is None:
+    model = read_record(record, Model)
+    if model is None or model.stamp != _stamp(path, model.companions):
         model = _inspect(path, settings)
         write_record(record, model)
     if settings.device == "cuda" and not settings.scheduler:
         embedding_device(model.format, settings.device)
     return model
+
+
+def _stamp(path: Path, companions: tuple[str, ...]) -> str:
+    paths = [path, *(path.parent / name for name in companions)]
+    stats = [each.stat() for each in paths if each.exists()]
+    return files.fingerprint([(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats])
+
+
+def _digest(path: Path, companions: tuple[str, ...]) -> str:
+    digests = [files.sha256(each) for each in (path, *(path.parent / name for name in companions))]
+    return hashlib.sha256("".join(digests).encode()).hexdigest() if companions else digests[0]
 
 
 def _inspect(path: Path, settings: EmbedSettings) -> Model:
@@ -84,7 +100,8 @@ def _inspect(path: Path, settings: EmbedSettings) -> Model:
     else:
         from curation.models.checkpoint import inspect
     facts = inspect(path, settings.channel_order, settings.scaling)
-    digest = files.sha256(path)
+    companions = facts.get("companions", ())
+    stamp, digest = _stamp(path, companions), _digest(path, companions)
     # By hash as well, since a named model is often passed by its path.
     named = hub.NAMED.get(settings.model) or next(
         (named for named in hub.NAMED.values() if named.sha256 == digest), None
@@ -95,5 +112,6 @@ def _inspect(path: Path, settings: EmbedSettings) -> Model:
         sha256=digest,
         licence=named.licence if named else None,
         format=kind,
+        stamp=stamp,
         **facts,
     )

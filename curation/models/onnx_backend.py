@@ -1,6 +1,8 @@
 """Run ONNX files in ONNX Runtime: on CUDA, and on the CPU where OpenVINO cannot."""
 
+import io
 import re
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -90,7 +92,8 @@ def open_session(graph: bytes, gpu: int | None = None, *, optimise: bool = True)
         return ort.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=0)
     if CUDA not in ort.get_available_providers():
         raise CurationError("its CPU build is installed: uninstall it, reinstall onnxruntime-gpu")
-    ort.preload_dlls()
+    with redirect_stdout(io.StringIO()):  # It prints a line for each library that it misses.
+        ort.preload_dlls()
     # A timed search for kernels, and TF32, would each change the vectors.
     cuda = {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
     session = ort.InferenceSession(graph, options, [(CUDA, cuda)], enable_fallback=0)

@@ -22,7 +22,7 @@ _CHANNELS_FIRST, _CHANNELS_LAST = (3, FACE_SIZE, FACE_SIZE), (FACE_SIZE, FACE_SI
 def load_graph(model: Model) -> ModelProto:
     path = model.file()
     with naming(path):
-        proto = read(path)
+        proto, _ = read(path)
         take_pixels(proto.graph, model.channel_order, model.scaling, model.batch)
     return proto
 
@@ -31,11 +31,15 @@ def shape_of(value: onnx.ValueInfoProto) -> list[int | None]:
     return [d.dim_value if d.dim_value > 0 else None for d in value.type.tensor_type.shape.dim]
 
 
-def read(path: Path) -> ModelProto:
+def read(path: Path) -> tuple[ModelProto, tuple[str, ...]]:
+    """The mended graph, and the names of the files beside it that hold its weights."""
     try:
-        proto = onnx.load(path, format="protobuf")
+        proto = onnx.load(path, format="protobuf", load_external_data=False)
+        entries = (entry for tensor in proto.graph.initializer for entry in tensor.external_data)
+        companions = sorted({entry.value for entry in entries if entry.key == "location"})
+        onnx.load_external_data_for_model(proto, str(path.parent))
     except Exception as error:  # protobuf, the checker and the file system each have their own.
-        raise InputError(f"it is damaged or cut short ({gist(error)}). Get it again.") from error
+        raise InputError(f"it is damaged or incomplete ({gist(error)}). Get it again.") from error
     graph = proto.graph
     _mend_mxnet(graph)
     proto.ir_version = max(proto.ir_version, 4)  # Before 4, weights had to be listed as inputs.
@@ -49,7 +53,7 @@ def read(path: Path) -> ModelProto:
     name, element = vectors[0].name, vectors[0].type.tensor_type.elem_type
     del graph.output[:], graph.value_info[:]
     graph.output.append(helper.make_tensor_value_info(name, element, None))
-    return proto
+    return proto, tuple(companions)
 
 
 def _mend_mxnet(graph: GraphProto) -> None:

@@ -23,7 +23,7 @@ MOST_DISAGREEMENT = 0.01
 def inspect(path: Path, channel_order: str, scaling: str) -> dict[str, Any]:
     """Load and run an ONNX file, and return the fields of `Model` that come from it."""
     with naming(path):
-        proto = onnx_file.read(path)
+        proto, companions = onnx_file.read(path)
         family = onnx_file.recognise(proto.graph)
         order, scale = families.settle_input(family, channel_order, scaling)
         declared = next(iter(shape_of(proto.graph.input[0])), None) or 1
@@ -40,6 +40,7 @@ def inspect(path: Path, channel_order: str, scaling: str) -> dict[str, Any]:
         "width": len(vector),
         "multiplications": multiplications,
         "batch": batch,
+        "companions": companions,
         "openvino": _openvino_agrees(graph, noise[1:], vector),
     }
 
