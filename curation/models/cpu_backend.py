@@ -19,7 +19,15 @@ from curation.models.devices import cores
 from curation.models.graph import read_graph
 from curation.models.lanes import Lanes
 from curation.models.model import Model
-from curation.models.runtime import Backend, Calibration, Engine, Grid, Precision, Runtime
+from curation.models.runtime import (
+    Backend,
+    Calibration,
+    Engine,
+    Grid,
+    Precision,
+    Runtime,
+    UnsupportedError,
+)
 
 GRAPH_VERSION = 1
 """Raise this when graphs are built differently, so that compiled ones are not reused."""
@@ -32,9 +40,10 @@ class CpuBackend(Backend):
     def __init__(self, model: Model, cache: Path) -> None:
         self.model, self._folder = model, model_folder(cache, model.fingerprint)
         abilities = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        self.hardware = f"{_core().get_property('CPU', 'FULL_DEVICE_NAME')} {sorted(abilities)}"
+        name = _core().get_property("CPU", "FULL_DEVICE_NAME")
+        self.hardware = f"{name} {sorted(abilities)} {weight_limit()}"
         known: tuple[Precision, ...] = ("int8", "bf16", "fp16")
-        self.precisions = tuple(name for name in known if name.upper() in abilities)
+        self.precisions = tuple(each for each in known if each.upper() in abilities)
 
     @cached_property
     def graph(self) -> ov.Model:
@@ -75,7 +84,13 @@ class CpuBackend(Backend):
 
 
 def compile_graph(graph: ov.Model, precision: str) -> ov.CompiledModel:
-    return _core().compile_model(graph, "CPU", _options(precision))
+    try:
+        return _core().compile_model(graph, "CPU", _options(precision))
+    except RuntimeError as error:
+        cause = str(error).strip().rpartition("\n")[2]
+        raise UnsupportedError(
+            f"OpenVINO cannot compile the model for this CPU ({cause}). Try another --precision."
+        ) from error
 
 
 @cache

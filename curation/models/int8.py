@@ -36,7 +36,8 @@ def quantise(graph: ov.Model, calibration: Calibration) -> ov.Model:
     graph = graph.clone()
     found = dict(zip(names, convolutions(graph), strict=True))
     for name, grid in calibration.grids.items():
-        _rewrite(*found[name], grid, calibration.weight_limit)
+        node, weights = found[name]
+        _rewrite(node, weights, grid, calibration.weight_limit)
     graph.validate_nodes_and_infer_types()
     return graph
 

@@ -125,7 +125,7 @@ def take_pixels(
         ("Div", np.float32(divisor), {}),
     ]
     if channel_order == "bgr":
-        steps.append(("Gather", np.int64([2, 1, 0]), {"axis": 3}))
+        steps.append(("Gather", np.array([2, 1, 0], np.int64), {"axis": 3}))
     if fits(_CHANNELS_FIRST):
         steps.append(("Transpose", None, {"perm": [0, 3, 1, 2]}))
     steps.append(("Cast", None, {"to": element}))

@@ -1,6 +1,7 @@
 """Choose the fastest arithmetic that is accurate on the run's own faces."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from curation.arrays import Floats, Pixels
-from curation.errors import InputError
 from curation.files import content_hash, fingerprint
 from curation.models.accuracy import FEWEST_CHECK_IMAGES, MOST_ERROR, PASS_MARK, measure_error
 from curation.models.cache import model_folder, newest_first, read_record, write_record
@@ -16,7 +16,7 @@ from curation.models.devices import embedding_device
 from curation.models.embedder import open_backend, usable
 from curation.models.lanes import Lanes
 from curation.models.model import Model
-from curation.models.runtime import Backend, Calibration, Precision, Runtime
+from curation.models.runtime import Backend, Calibration, Precision, Runtime, UnsupportedError
 from curation.progress import log
 from curation.settings import EmbedSettings
 
@@ -49,7 +49,7 @@ def plan_runtime(
         return exact
     backend = open_backend(model, exact.device, settings.cache_folder)
     if settings.precision not in ("auto", *backend.precisions):
-        raise InputError(
+        raise UnsupportedError(
             f"--precision {settings.precision} is not available for {model.name} on this "
             f"{'GPU' if exact.device == 'cuda' else 'CPU'}, which can run it in "
             f"{', '.join(['fp32', *backend.precisions])}. Choose one of those, or auto."
@@ -96,9 +96,10 @@ class _Trial:
 
     def fastest(self) -> Runtime:
         for precision in self.backend.precisions:
-            for runtime, overflowed in self._tries(precision):
-                if runtime.error_p99 <= PASS_MARK and not overflowed:
-                    return runtime
+            with suppress(UnsupportedError):
+                for runtime, overflowed in self._tries(precision):
+                    if runtime.error_p99 <= PASS_MARK and not overflowed:
+                        return runtime
         return Runtime(device=self.backend.device)
 
     def best(self, precision: Precision) -> Runtime:
@@ -109,7 +110,7 @@ class _Trial:
                 return runtime
             tried.append(runtime)
         if not tried:
-            raise InputError(
+            raise UnsupportedError(
                 f"--precision {precision} cannot run {self.model.name}: it has no layer for that "
                 "precision, or gives NaN or zero for every face. Use --precision auto."
             )

@@ -9,10 +9,15 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from curation.arrays import Pixels
+from curation.errors import InputError
 from curation.files import fingerprint
 
 Device = Literal["cpu", "cuda"]
 Precision = Literal["fp32", "bf16", "fp16", "int8"]
+
+
+class UnsupportedError(InputError):
+    """A device cannot run a model in some precision."""
 
 
 class Frozen(BaseModel):
