@@ -47,7 +47,7 @@ def measure(crop: Pixels, source_size: float) -> Floats:
 
     grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)
     thumbnail = cv2.resize(crop, (28, 28), interpolation=cv2.INTER_AREA)
-    light = _LOG[cv2.cvtColor(thumbnail, cv2.COLOR_RGB2GRAY)]
+    light = cv2.LUT(cv2.cvtColor(thumbnail, cv2.COLOR_RGB2GRAY), _LOG)
     left, right = (cv2.mean(light[half])[0] for half in HALVES)
     eyes = max(cv2.mean(light[eye])[0] for eye in EYES)
     values = (

@@ -37,7 +37,7 @@ def fit_probe(
 ) -> Fitted:
     """Fit on every row, and cross-validate with all of a person's rows in one fold."""
     classes, target = np.unique(labels, return_inverse=True)
-    members = membership(classes, fold)
+    members = membership(classes.tolist(), fold)
     folds = _folds(target, people, classes)
     truth = members.argmax(axis=1)[target]
     groups = np.unique(truth)

@@ -23,6 +23,8 @@ NO_LABEL = ("n/a", "#n/a", "na", "nan", "null", "none", "unknown", "-", "?")
 def read_labels(path: Path) -> pl.DataFrame:
     """Each identity's `source` (null for any), `identity`, unfolded `ethnicity` and `gender`."""
     rows = _read(path, COLUMNS, needed=("identity",))
+    if rows["ethnicity"].is_null().all():
+        log.warning(f"{path} gives genders only. Ethnicities go in a column called ethnicity.")
     return _one_each(rows, ["source", "identity"], path).select(*COLUMNS)
 
 

@@ -53,7 +53,7 @@ def occlude(
         "bars": overlays.bars,
         "filter": overlays.selfie_filter,
     }
-    kind = kinds[rng.integers(len(kinds))]
+    kind = kinds[int(rng.integers(len(kinds)))]
     head = Head(TEMPLATE if landmarks is None else landmarks)
     canvas = Canvas(pixels, head.outline())
     painters[kind](canvas, head, rng)

@@ -54,11 +54,12 @@ def test_a_warp_puts_each_landmark_on_the_template(scale):
 def test_aligned_orl_faces_are_told_apart(orl, yunet, sface, tmp_path):
     faces = faces_in(orl, yunet, 5)
     assert len(faces) == len(files_in(orl)[::5])
+    # The wheel keeps a stray JPEG of person 14 in person 10's folder.
+    faces = {path: face for path, face in faces.items() if path.suffix == ".pgm"}
     vectors = embed_with(sface, tmp_path)([face.pixels for face in faces.values()])
     people = np.array([path.parent.name for path in faces])
     nearest = (vectors @ vectors.T - 2 * np.eye(len(people))).argmax(axis=1)
-    mated = (people[:, None] == people).sum(axis=1) > 1
-    assert (people[nearest] == people)[mated].mean() > 0.97
+    assert (people[nearest] == people).mean() > 0.97
 
 
 @pytest.mark.parametrize(("size", "middle", "aside"), [(400, 90, 130), (2000, 130, 500)])

@@ -14,6 +14,8 @@ from tests.images.material import saved
 
 PICTURE = cv2.resize(np.random.default_rng(0).integers(0, 256, (5, 5, 3), np.uint8), (112, 112))
 GREY = PICTURE[..., 0]
+# pytest resets the filter that `decode` sets on import.
+pytestmark = pytest.mark.filterwarnings(r"ignore:::PIL\..*")
 FILES = {
     form: saved(PICTURE, form) for form in ("JPEG", "PNG", "WEBP", "BMP", "PPM", "TIFF", "GIF")
 } | {"progressive": saved(PICTURE, "JPEG", progressive=True)}

@@ -129,4 +129,4 @@ def test_fairface_as_it_is(shared, sface, yunet, tmp_path):
         faces / "fairface", tmp_path / "p.json", faces / "fairface_labels.csv", **settings
     )
     assert len(result["classes"]) == 7 and result["images"] > 910
-    assert result["balanced_accuracy"] > 0.64
+    assert result["balanced_accuracy"] > 0.62

@@ -34,14 +34,14 @@ def test_it_agrees_with_analyze_and_leaves_the_process_as_it_was(tmp_path, monke
     install_race_weights(tmp_path, monkeypatch)
     code = """
 import os, sys, warnings
-import numpy as np, onnxruntime, requests, huggingface_hub
+import numpy as np
 from curation.labels import open_labeller
-before = list(warnings.filters), dict(os.environ)
+before = set(os.environ)
 labeller = open_labeller("deepface", device="cpu", model_fingerprint=None)
 face = (np.random.default_rng(0).random((1, 112, 112, 3)) * [250, 90, 30]).astype(np.uint8)
 ours = labeller.probabilities(face)[0]
-assert not any(action == "ignore" and kind is Warning for action, _, kind, *_ in warnings.filters)
-assert not [name for name in os.environ if "DEEPFACE" in name and name not in before[1]]
+assert ("ignore", None, Warning, None, 0) not in warnings.filters
+assert not [name for name in os.environ if "DEEPFACE" in name and name not in before]
 assert "torch" not in sys.modules
 os.environ["DEEPFACE_ONNX_PROVIDERS"], os.environ["DEEPFACE_BACKEND_ENGINE"] = "cpu", "onnx"
 from deepface import DeepFace

@@ -56,6 +56,11 @@ def test_faults_are_named(tmp_path, text, message):
         read_labels(written(tmp_path, text))
 
 
+def test_a_misnamed_ethnicity_column_is_not_lost_silently(tmp_path, caplog):
+    labels = read_labels(written(tmp_path, "identity,origin,gender\n1,black,male\n"))
+    assert labels.rows() == [(None, "1", None, "male")] and "genders only" in caplog.text
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv"):
         read_labels(tmp_path / "absent.csv")
