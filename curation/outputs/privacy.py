@@ -25,15 +25,22 @@ def with_withheld(run: Run, images: pl.LazyFrame) -> pl.LazyFrame:
     """Add `withheld` to rows of images.parquet. Images never copy-checked need that check too."""
     if not is_guarded(run):
         return images.with_columns(withheld=False)
-    matched = pl.col("status") == "reference_overlap"
-    near = pl.col("reference_similarity") > limit(run, "overlap_threshold")
-    alike = matched | near.fill_null(False)
-    # One image of a real person makes its whole folder suspect.
+    near_miss = limit(run, "overlap_threshold")
+    alike = _over(near_miss)
+    # One image of a real person makes its whole folder suspect, whatever it was dropped for.
     suspects = pl.concat(
-        [run.identities.filter(alike).select(IDENTITY), run.images.filter(matched).select(IDENTITY)]
+        [
+            run.identities.filter(alike).select(IDENTITY),
+            run.images.filter(_over(near_miss + NEAR_MISS)).select(IDENTITY),
+        ]
     )
     suspects = suspects.unique().with_columns(withheld=True)
     never_compared = pl.col("status") == "no_face"
     return images.join(suspects, on=IDENTITY, how="left", maintain_order="left").with_columns(
         withheld=pl.col("withheld").fill_null(False) | alike | never_compared
     )
+
+
+def _over(similarity: float) -> pl.Expr:
+    near = (pl.col("reference_similarity") > similarity).fill_null(False)
+    return near | (pl.col("status") == "reference_overlap")

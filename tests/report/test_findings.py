@@ -8,6 +8,7 @@ import pytest
 
 import curation
 from curation.outputs.contact_sheet import contact_sheet
+from curation.outputs.privacy import with_withheld
 from tests.planted import People, unit, write
 from tests.report.conftest import REAL_NAME
 
@@ -100,3 +101,11 @@ def test_a_balanced_run_shows_what_each_group_lacks(curate):
     run = curate("run", {"gan": pool}, groups, balance="identities", shares=shares, budget=80)
     table = text(run, '<section id="groups"', "</section>").partition("Shortfall by group")[2]
     assert "black 50.0% 2 2 8 32 8 8 white" in table
+
+
+def test_one_image_of_a_real_person_withholds_its_folder_whatever_its_status(planted):
+    run = planted.curate("unguarded", overlap_threshold=0.99, copy_threshold=0.99)
+    assert not run.record["counts"]["images"]["reference_overlap"]
+    folders = with_withheld(run, run.images).group_by("identity").agg(pl.col("withheld").all())
+    withheld = set(folders.filter("withheld").collect()["identity"])
+    assert withheld - {"leak1"} == {"p011", "leak2", "leak3", "leak4"}
