@@ -58,7 +58,8 @@ def explain(
         )
     if not answers:
         raise InputError(_not_found(run, name, source))
-    return [answer | {"overlap_checked": run.record["overlap_checked"]} for answer in answers]
+    context = {"overlap_checked": bool(run.references), "min_images": run.settings.min_images}
+    return [answer | context for answer in answers]
 
 
 def lines(answers: list[Json]) -> list[str]:
@@ -142,6 +143,8 @@ def _facts(verdict: Json) -> list[tuple[str, str]]:
     if verdict["threshold"] is not None:
         between = " between neighbours" if verdict["reason"] == "outside_cluster" else ""
         facts.append(("Threshold", f"{verdict['threshold']:.4g}{between}"))
+    if verdict["reason"] == "too_few_images":
+        facts.append(("Threshold", f"at least {plural(verdict['min_images'], 'clean image')}"))
     if source := verdict["matched_source"]:
         match = verdict.get("matched_key") or verdict["matched_identity"]
         hidden = f"a real person of {source} (--show-reference gives the name)"

@@ -35,6 +35,7 @@ def test_explain_gives_the_score_the_threshold_and_the_match(planted, cli):
     assert answer["score"] == pytest.approx(twin @ original, abs=1e-5)
     assert (answer["threshold"], answer["matched_identity"]) == (0.5, "p004")
     assert f"twin4 of pool, at {twin @ original:.4f}" in cli("explain", planted.run.path, "p004")[1]
+    assert "at least 3 clean images" in cli("explain", planted.run.path, "small")[1]
     _, out, _ = cli("explain", planted.run.path, "p012/007", "--show-reference")
     assert f"{REAL_NAME}_11/005 of real" in out
 
