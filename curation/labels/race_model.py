@@ -30,13 +30,11 @@ class RaceModel:
         from curation.models.devices import resolve_device
 
         active = resolve_device(device)
+        weights, url = weights_of_race_model()
         with _contained(DEEPFACE_BACKEND_ENGINE="onnx", DEEPFACE_ONNX_PROVIDERS=active):
-            from deepface.commons.folder_utils import get_deepface_home
             from deepface.models.demography.onnx import Race
             from deepface.modules.preprocessing import resize_image
 
-        url = Race.WEIGHTS_URL[0]
-        weights = Path(get_deepface_home(), ".deepface", "weights", url.rpartition("/")[2])
         self._client = _load(Race.RaceClient, weights, url, active)
         self._resize = resize_image
         self.classes = tuple(Race.labels)
@@ -69,6 +67,16 @@ class RaceModel:
         if not np.isfinite(result).all():
             raise CurationError(f"deepface's race model gave NaN. {WITHOUT}")
         return result
+
+
+def weights_of_race_model() -> tuple[Path, str]:
+    """Where deepface keeps the weights, and where it gets them."""
+    with _contained(DEEPFACE_BACKEND_ENGINE="onnx"):
+        from deepface.commons.folder_utils import get_deepface_home
+        from deepface.models.demography.onnx import Race
+
+    url = Race.WEIGHTS_URL[0]
+    return Path(get_deepface_home(), ".deepface", "weights", url.rpartition("/")[2]), url
 
 
 def _load(client: Any, weights: Path, url: str, device: str) -> Any:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from curation import extras
 from curation.errors import CurationError
 from curation.models.devices import cores
 from curation.settings import EmbedSettings
@@ -67,6 +68,7 @@ def in_processes(crew: Crew) -> Iterator[Crew]:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[Crew]:
+    extras.require("cluster")
     from cachetools.func import ttl_cache
     from distributed import Client, KilledWorker
 

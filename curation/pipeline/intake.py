@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from curation import extras
 from curation.errors import InputError
 from curation.files import fingerprint, sha256
 from curation.labels import Labeller
@@ -78,6 +79,8 @@ class Pools:
 def read_job(job: Job, crew: Crew, *, labels: bool = True) -> Intake:
     """Read every dataset, and refuse whatever can be refused before the long work."""
     settings = job.settings
+    if settings.cleaner == "hdbscan":
+        extras.require("hdbscan")
     if not crew.remote:
         resolve_device(settings.device)
     opened = open_datasets(job.references, reference=True)
