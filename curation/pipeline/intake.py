@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -40,6 +41,8 @@ class Intake:
     labeller: Labeller | None
     first: "Intake | None" = None
     """The first round's, if this is a second."""
+    refined: dict[str, Any] | None = None
+    """How the fine-tuned model did."""
 
     @cached_property
     def run_id(self) -> str:

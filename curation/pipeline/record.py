@@ -62,6 +62,7 @@ def make_record(intake: Intake, pools: Pools, state: State, folder: Path) -> Rec
         "gates": job.gates.model_dump(),
         "model": model and model.describe() | {"path": path(str(model.path))},
         "labeller": labeller and {"name": labeller.name, "fingerprint": labeller.fingerprint},
+        "refine": intake.refined,
         "margin": pools.margin,
         "overlap_checked": bool(references),
         "sources": [source(part) for part in pools.sources.parts],
@@ -133,6 +134,12 @@ def _notes(intake: Intake, pools: Pools, identities: pl.DataFrame) -> list[str]:
         if labels["ethnicity_origin"].is_null().all():
             cause = "no images to label" if isinstance(source, Table) else "the labeller is off"
             notes.append(f"{source.dataset.name} has no labels and {cause}, so ethnicity is null.")
+    if refined := intake.refined:
+        outcome = (
+            "was used" if refined["used"] else "scores worse, so the first round's result stands"
+        )
+        scores = "{accuracy_before:.4f}, then {accuracy_after:.4f}".format(**refined)
+        notes.append(f"The fine-tuned model {outcome} (validation accuracy {scores}).")
     if pools.margin:
         notes.append(
             f"Embeddings are in reduced precision, so thresholds were lowered by "

@@ -12,8 +12,7 @@ from curation.outputs.run import REFINED, Run
 from curation.pipeline.crew import Crew
 from curation.pipeline.inputs import Table
 from curation.pipeline.intake import Intake
-from curation.pipeline.publish import save_record
-from curation.pipeline.rounds import Round, Timed, run_round
+from curation.pipeline.rounds import Round, Timed, publish, run_round
 from curation.recipe import Refine
 
 
@@ -41,26 +40,23 @@ def second_round(intake: Intake, refine: Refine, first: Round, step: Timed, crew
     before, after = step(
         "validate", lambda: [accuracy(refine.pairs, refine.images, s) for s in (settings, tuned)]
     )
-    run, used = first.run, after >= before
-    if used:
-        # A copy, so that the run can be verified after the store is cleared.
-        tuned = tuned.model_copy(update={"model": str(shutil.copy(checkpoint, folder / REFINED))})
-        job = intake.job.model_copy(update={"settings": tuned})
-        again = replace(intake, job=job, model=open_model(tuned), first=intake)
-        run = run_round(again, folder, replace(step, suffix=" again"), crew, first).run
-    run.record["refine"] = refine.model_dump(mode="json") | {
-        "used": used,
+    record = first.run.record
+    outcome = refine.model_dump(mode="json") | {
+        "used": after >= before,
         "accuracy_before": before,
         "accuracy_after": after,
-        "first_model": first.run.record["model"],
-        "first_settings": {key: first.run.record["settings"][key] for key in ("model", *described)},
+        "first_model": record["model"],
+        "first_settings": {key: record["settings"][key] for key in ("model", *described)},
     }
-    outcome = "was used" if used else "scores worse, so the first round's result stands"
-    run.record["notes"].append(
-        f"The fine-tuned model {outcome} (validation accuracy {before:.4f}, then {after:.4f})."
-    )
-    save_record(run)
-    return run
+    intake, step = replace(intake, refined=outcome, first=intake), replace(step, suffix=" again")
+    if after < before:
+        return publish(intake, first.pools, first.tables, folder, step, crew)
+    # A copy, so that the run can be verified after the store is cleared.
+    tuned = tuned.model_copy(update={"model": str(shutil.copy(checkpoint, folder / REFINED))})
+    job = intake.job.model_copy(update={"settings": tuned})
+    return run_round(
+        replace(intake, job=job, model=open_model(tuned)), folder, step, crew, first
+    ).run
 
 
 def _fine_tuned(intake: Intake, refine: Refine, run: Run) -> Path:

@@ -68,7 +68,13 @@ def run_round(
     state = step("separate", lambda: stages.separate(replace(state, labels=labels), pools.margin))
     selection = step("sample", lambda: stages.sample(state, screens))
     tables = Tables(state, selection, pools.references, screens)
+    return Round(pools, tables, publish(intake, pools, tables, folder, step, crew))
+
+
+def publish(
+    intake: Intake, pools: Pools, tables: Tables, folder: Path, step: Timed, crew: Crew
+) -> Run:
     run = step("publish", lambda: write_files(intake, pools, tables, folder, crew))
     run.record["seconds"] = step.seconds
     save_record(run)
-    return Round(pools, tables, run)
+    return run

@@ -35,15 +35,12 @@ class Tables:
         pool, verdicts = self.state.pool, self._identity_verdicts
         table = pool.identities.hstack(self.state.labels).hstack(self._columns(verdicts))
         selected = pl.col("status") == "selected"
-        centres = self.selection.roster.centres
         return (
             table.with_columns(
                 images=pool.groups.sizes,
                 clean_images=pool.groups.count(self.selection.images.open),
                 selected_images=pool.groups.count(self._image_verdicts.reason == Reason.SELECTED),
-                reference_similarity=self.screens[0].nearest(centres).score
-                if self.screens
-                else None,
+                reference_similarity=self._reference_similarity(),
             )
             .sort("listed")
             .with_columns(label=pl.when(selected).then(selected.cum_sum().cast(pl.Int32) - 1))
@@ -91,6 +88,16 @@ class Tables:
             state.rules,
             unseen=~standing & state.labels["ethnicity_origin"].is_null().to_numpy(),
         )
+
+    def _reference_similarity(self) -> Floats | None:
+        if not self.screens:
+            return None
+        verdicts, now = (
+            self._identity_verdicts,
+            self.screens[0].nearest(self.selection.roster.centres),
+        )
+        # A leaked identity may have no clean image left, and so no centre.
+        return np.where(verdicts.reason == Reason.CENTRE_NEAR_REFERENCE, verdicts.score, now.score)
 
     def _centre_similarity(self, rows: Ints) -> Floats:
         pool = self.state.pool

@@ -54,10 +54,10 @@ def drop_overlap(
     """Check every centre and every image, then the centres that moved."""
     drop_near_centres(np.arange(len(groups)), groups, screens, images, identities)
     before = groups.count(images.open)
-    # A stranger inside an identity may be a real person, and that is the graver finding.
-    outliers = (Reason.OUTSIDE_CLUSTER, Reason.NO_NEARER_THAN_STRANGERS)
+    # What cleaning dropped may be a real person, and that is the graver finding.
+    dropped = (Reason.LOW_QUALITY, Reason.OUTSIDE_CLUSTER, Reason.NO_NEARER_THAN_STRANGERS)
     for screen in screens:
-        rows = np.flatnonzero(images.open | np.isin(images.reason, outliers))
+        rows = np.flatnonzero(images.open | np.isin(images.reason, dropped))
         matches = matches_at(screen.nearest_centres(), rows)
         drop_matched(images, rows, matches, screen.threshold, Reason.IMAGE_NEAR_REFERENCE)
     moved = np.flatnonzero(groups.count(images.open) != before)
