@@ -58,10 +58,8 @@ def evaluate(
     scores_file, det_file = (_writable(path, listed) if path else None for path in (scores, det))
     name = fingerprint(listed.table.select("first", "second", "same").sort("*").rows())
     real = None if baseline is None else _baseline(baseline, name)
-    if kinds and settings.align == "auto":
-        settings = settings.model_copy(update={"align": "always"})
 
-    scorer = Scorer.open(listed, open_images(listed, images), settings)
+    scorer = Scorer.open(listed, open_images(listed, images), settings, detect=bool(kinds))
     clear = scorer.views(image_names(listed.table))
     scored = compare(listed.table, clear, clear)
     _report_failures(listed, scored)
@@ -91,6 +89,8 @@ def evaluate(
         "model": scorer.embedder.model.describe(),
         "precision": scorer.runtime.precision,
         "align": scorer.preparation.align,
+        "detected": scorer.preparation.align == "always"
+        or bool(kinds and scorer.preparation.detector),
         "scores": scores_file and str(scores_file),
         "det": det_file and str(det_file),
     }

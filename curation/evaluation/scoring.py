@@ -22,6 +22,7 @@ from curation.models.devices import cores
 from curation.models.embedder import Embedder, load_embedder
 from curation.models.model import open_model
 from curation.models.precision import Runtime, plan_runtime
+from curation.occlusion import find_landmarks
 from curation.progress import track
 from curation.settings import EmbedSettings
 
@@ -62,14 +63,15 @@ class Scorer:
     workers: int
 
     @classmethod
-    def open(cls, pairs: Pairs, read: Read, settings: EmbedSettings) -> Self:
+    def open(cls, pairs: Pairs, read: Read, settings: EmbedSettings, *, detect: bool) -> Self:
+        """Load the models. A pack of crops needs no detector, unless `detect` asks for one."""
         model, names = open_model(settings), image_names(pairs.table)
         sample = read(sorted(names, key=fingerprint)[:SAMPLE_SIZE])
         packed_crops = pairs.kind == "bin" and settings.align == "auto" and _are_crops(sample)
         preparation = plan_preparation(
             pairs.path.name,
             sample,
-            align="never" if packed_crops else settings.align,
+            align="never" if packed_crops and not detect else settings.align,
             colours=settings.colours,
             detector=settings.detector,
             check_colours=False,  # A set of blue masks would pass for swapped colours.
@@ -115,9 +117,9 @@ def _view(
     if occlusion is None:
         return face.pixels, np.nan
     covered = cover(face.pixels, content_hash(data), occlusion, preparation.detector)
-    # As with a photo of a covered face, the detector has to find it again.
-    cropped = preparation.crop(covered.pixels)
-    return cropped[0] if cropped else None, covered.coverage
+    # The crop is not aligned again, which would cost accuracy even with nothing over the face.
+    lost = preparation.detector and find_landmarks(covered.pixels, preparation.detector) is None
+    return None if lost else covered.pixels, covered.coverage
 
 
 def _batch(faces: Sequence[Pixels]) -> Pixels:

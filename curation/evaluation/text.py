@@ -67,6 +67,6 @@ def _remarks(result: Figures) -> list[str]:
         remarks.append(f"GAP {result['gap']:+.2%} against a baseline of {result['baseline']:.2%}.")
     if 0 < strangers < 1000:
         remarks.append(f"With {strangers} non-mated pairs, FNMR@0.1% allows no false match at all.")
-    if result["occlusions"] and result["align"] != "always":
-        remarks.append("Crops skip the detector here. --align always counts its failures in FTE.")
+    if result["occlusions"] and not result["detected"]:
+        remarks.append("No detector saw the covered faces, so FTE counts only unreadable files.")
     return remarks

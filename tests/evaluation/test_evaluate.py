@@ -194,7 +194,8 @@ def test_real_photos_are_aligned_and_a_faceless_one_fails_to_enrol(orl, sface, y
     lines = [f"s{n}/1.pgm s{n + step}/2.pgm {1 - step}" for n in range(1, 11) for step in (0, 1)]
     (tmp_path / "pairs.txt").write_text("\n".join([*lines, f"s1/1.pgm {tmp_path}/blank.png 0"]))
     settings = EmbedSettings(model=str(sface), detector=str(yunet))
-    result = evaluate(tmp_path / "pairs.txt", orl, settings)
+    result = evaluate(tmp_path / "pairs.txt", orl, settings, occlude=["mask_sunglasses"])
+    assert result["occlusions"]["mask_sunglasses"]["failed_images"] > 1
     assert (result["failed_images"], result["eer"], result["align"]) == (1, 0, "always")
 
 
