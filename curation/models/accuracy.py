@@ -28,9 +28,10 @@ def measure_error(runtime: Runtime, exact: Floats, reduced: Floats) -> Runtime:
     if len(a) < FEWEST_CHECK_IMAGES:
         # Too few pairs to speak for others, so take the most that a pair of them can move.
         margin = max(margin, 2 * drift.max())
-    # The quantile keeps the share of images that are redone small, whatever the model.
+    # Shorter than any face that was checked, so that few images are redone, whatever the model.
+    # On a GPU each would cost a whole float32 batch, to mend an error far smaller than int8's.
     lengths = np.linalg.norm(reduced.astype(np.float64), axis=1)
-    shortest = min(0.75 * np.median(lengths), np.quantile(lengths, 0.03))
+    shortest = min(0.75 * np.median(lengths), 0.9 * lengths.min()) if runtime.device == "cpu" else 0
     figures = {"error_p99": p99, "error_max": worst, "margin": margin}
     rounded = {name: math.ceil(value * 1e4) / 1e4 for name, value in figures.items()}
     return runtime.model_copy(

@@ -10,7 +10,7 @@ import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 
-from curation.arrays import Pixels
+from curation.arrays import FACE_SIZE, Pixels
 from curation.errors import CurationError
 from curation.files import content_hash, fingerprint
 from curation.models import calibrate, int8
@@ -29,9 +29,11 @@ from curation.models.runtime import (
     UnsupportedError,
 )
 
-GRAPH_VERSION = 1
+GRAPH_VERSION = 2
 """Raise this when graphs are built differently, so that compiled ones are not reused."""
 COMPILED_KEPT = 3
+HEAVY = 2 * 10**9
+"""From this many multiplications, float32 gains nothing by batching and so wastes no padding."""
 
 
 class CpuBackend(Backend):
@@ -62,7 +64,9 @@ class CpuBackend(Backend):
         if blob := read_checked(path):
             with suppress(RuntimeError):
                 return _engine(_core().import_model(blob, "CPU", _options(rest)))
-        graph = int8.quantise(self.graph, calibration) if calibration else self.graph
+        graph = int8.quantise(self.graph, calibration) if calibration else self.graph.clone()
+        if runtime.precision == "fp32" and self.model.multiplications >= HEAVY:
+            graph.reshape([self.model.batch or 1, FACE_SIZE, FACE_SIZE, 3])
         compiled = compile_graph(graph, rest)
         if keep:
             compiled.export_model(stream := io.BytesIO())
