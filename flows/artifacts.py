@@ -19,7 +19,7 @@ def show(recipe: str, run: Run, previous: Run | None) -> None:
     def add(kind: str, description: str, markdown: str) -> None:
         create_markdown_artifact(markdown, key(recipe, kind), description)
 
-    add("funnel", "What came in, and what each step dropped", _funnel(run))
+    add("funnel", "What each step dropped", _funnel(run))
     add("groups", "The manifest by group", _groups(run))
     add("changes", "What changed since the last run", _changes(run, previous))
     if picture := contact_sheet(run):

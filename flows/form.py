@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import WithJsonSchema
 
 from curation.recipe import Job
-from curation.settings import Settings
+from curation.settings import EmbedSettings, Settings
 
 _BOUNDS = {
     "minimum": "at least",
@@ -19,7 +19,9 @@ _BOUNDS = {
 def schema() -> dict[str, Any]:
     """It has no defaults: the form would submit them, and they would override the recipe."""
     whole = Settings.model_json_schema()
-    for place, (name, field) in enumerate(whole["properties"].items()):
+    # How images are embedded changes least often, so it comes last.
+    fields = sorted(whole["properties"].items(), key=lambda it: it[0] in EmbedSettings.model_fields)
+    for place, (name, field) in enumerate(fields):
         field.pop("default", None)
         field.update(title=name, position=place)
         # The form enforces bounds but does not show them.

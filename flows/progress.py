@@ -50,8 +50,12 @@ def _display(title: str, total: int, unit: str) -> Iterator[progress.Advance]:
         if not total or not title.startswith(LONG_WORK):
             yield lines
             return
-        bar = create_progress_artifact(0, description=verbatim([f"{title}: {total:,} {unit}"]))
         done, last_update = 0, time.monotonic()
+
+        def caption() -> str:
+            return verbatim([title, f"{done:,} of {total:,} {unit}"])
+
+        bar = create_progress_artifact(0, description=caption())
 
         def advance(count: int) -> None:
             nonlocal done, last_update
@@ -60,7 +64,7 @@ def _display(title: str, total: int, unit: str) -> Iterator[progress.Advance]:
             if done >= total or time.monotonic() - last_update >= SECONDS_BETWEEN_UPDATES:
                 # A bar that cannot be moved is no reason to stop hours of work.
                 with suppress(HTTPError):
-                    update_progress_artifact(bar, min(100 * done / total, 100))  # type: ignore[arg-type]
+                    update_progress_artifact(bar, min(100 * done / total, 100), caption())
                 last_update = time.monotonic()
 
         yield advance

@@ -1,5 +1,6 @@
 """The flow that runs a recipe."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +12,6 @@ from pydantic.json_schema import SkipJsonSchema
 from curation.catalog import Catalog
 from curation.errors import CurationError, GateError
 from curation.flows import artifacts, form
-from curation.flows.lifeline import end_with_parent
 from curation.flows.progress import shown_in_ui
 from curation.flows.tasks import LASTING, SECONDS_BEFORE_RETRIES, Result, Tasks
 from curation.outputs.run import Run
@@ -44,7 +44,8 @@ def served_recipe(
     Args:
         settings: The recipe's settings. What you change here holds for this run only.
     """
-    end_with_parent()
+    # Out of the terminal's group, Ctrl-C reaches only `curate serve`, which cancels its runs.
+    os.setsid()
     return _run(recipe, catalog, form.changes(settings, prefilled))
 
 

@@ -5,7 +5,9 @@ Prefect reads its settings as it is imported, so this module imports it only in 
 
 import multiprocessing
 import os
+import signal
 import socket
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -19,9 +21,9 @@ from platformdirs import user_data_path
 
 from curation.errors import CurationError, InputError
 from curation.files import fingerprint, private_folder
-from curation.flows.lifeline import SECONDS_TO_END, end_with_parent
 
 HOST = "127.0.0.1"
+SECONDS_TO_END = 10
 # Some of Prefect's pages load logos from GitHub and elsewhere.
 _OWN_ORIGIN_ONLY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"
 
@@ -29,6 +31,7 @@ _OWN_ORIGIN_ONLY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'
 def configure(catalog: Path, port: int) -> Path:
     """Point this process and its children at a catalog's own server. Returns its data folder."""
     home = user_data_path("face-curation") / "prefect" / fingerprint(catalog.resolve())
+    private_folder(home)
     # These name the user's own Prefect set-up, which is not ours to write to.
     for name in ("PREFECT_PROFILE", "PREFECT_PROFILES_PATH", "PREFECT_API_KEY"):
         os.environ.pop(name, None)
@@ -75,7 +78,7 @@ def running(home: Path, port: int) -> Iterator[BaseProcess]:
 @contextmanager
 def _only_user_of(home: Path) -> Iterator[None]:
     try:
-        held = FileLock(private_folder(home) / "serve.lock").acquire(blocking=False)
+        held = FileLock(home / "serve.lock").acquire(blocking=False)
     except Timeout:
         raise InputError("Another `curate serve` is serving this catalog. Stop it first.") from None
     with held:
@@ -99,8 +102,21 @@ def _answers(port: int) -> bool:
         return False
 
 
+def _end_with(parent: BaseProcess) -> None:
+    """For `kill -9`. Prefect does the same in the process of each run."""
+    parent.join()
+    time.sleep(2)  # The runs record their end first.
+    signal.raise_signal(signal.SIGTERM)
+    time.sleep(SECONDS_TO_END)
+    os._exit(1)
+
+
 def _serve(listener: socket.socket) -> None:
-    end_with_parent()
+    # Out of the terminal's reach, it outlasts Ctrl-C until the runs have been cancelled.
+    os.setsid()
+    parent = multiprocessing.parent_process()
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
     import uvicorn
     from prefect.server.api import collections
     from prefect.server.api.server import create_app

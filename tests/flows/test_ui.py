@@ -1,0 +1,88 @@
+"""The Prefect UI in headless Chromium. Screenshots go to the test's temporary folder."""
+
+import shutil
+
+import pytest
+
+from tests.flows.conftest import MARKUP
+from tests.flows.serving import PATIENCE, STEPS, until
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture
+def page(browser, served):
+    """A page that must ask for nothing beyond the server."""
+    page = browser.new_page(viewport={"width": 1200, "height": 900}, base_url=served.url)
+    page.set_default_timeout(PATIENCE * 1000)
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("websocket", lambda socket: requested.append(socket.url.replace("ws", "http", 1)))
+    yield page
+    page.close()
+    assert requested
+    assert [url for url in requested if not url.startswith((served.url, "data:", "blob:"))] == []
+
+
+def test_a_run_from_the_form_shows_its_graph_and_artifacts(served, page, tmp_path):
+    page.goto("/")
+    page.get_by_role("link", name="Deployments").click()
+    page.get_by_role("link", name="tables", exact=True).wait_for()
+    page.goto(f"/v2/deployments/deployment/{served.deployment('demo')['id']}/run")
+    page.get_by_text("Lower keeps fewer. It must be over 0 and at most 1.").wait_for()
+    budget = page.get_by_role("spinbutton", name="budget")
+    assert budget.input_value() == "400"
+    budget.fill("300")
+    page.screenshot(path=tmp_path / "form.png")
+    with page.expect_response("**/create_flow_run") as answer:
+        page.get_by_role("button", name="Submit").click()
+    run = answer.value.json()["id"]
+    assert served.finish(run)["type"] == "COMPLETED"
+    served.logs(run, "Changed for this run: budget.")
+    served.tasks(run, len(STEPS))
+
+    with page.expect_response("**/graph-v2*") as graph:
+        page.goto(f"/v2/runs/flow-run/{run}")
+    assert set(STEPS) <= {node["label"].split(" - ")[-1] for _, node in graph.value.json()["nodes"]}
+    page.locator("canvas").wait_for()
+    page.get_by_role("tab", name="Artifacts").click()
+    for kind in ("funnel", "groups", "changes", "contact-sheet"):
+        page.get_by_text(f"demo-{kind}").wait_for()
+    page.screenshot(path=tmp_path / "graph.png", full_page=True)
+
+    artifacts = served.artifacts(run)
+    for kind, shown in (
+        ("funnel", page.get_by_role("row", name="selected 300")),
+        ("groups", page.get_by_role("cell", name="indian")),
+        ("changes", page.get_by_role("tab", name="Raw")),
+        ("contact-sheet", picture := page.get_by_alt_text("Selected faces")),
+    ):
+        page.goto(f"/v2/artifacts/artifact/{artifacts[f'demo-{kind}']['id']}")
+        shown.wait_for()
+        page.screenshot(path=tmp_path / f"{kind}.png")
+    until(lambda: picture.evaluate("image => image.naturalWidth") > 100, "the picture")
+
+
+def test_names_stay_text_in_artifacts(served, page):
+    run = served.submit("Odd name.1")
+    assert served.finish(run)["type"] == "COMPLETED"
+    [funnel] = (each for key, each in served.artifacts(run).items() if "funnel" in key)
+    page.goto(f"/v2/artifacts/artifact/{funnel['id']}")
+    page.get_by_text(f"Source {MARKUP}:").wait_for()
+    assert page.locator("img[src=x], a[href*='example.invalid']").count() == 0
+    assert page.get_by_text("overlap with real people was not checked").count() == 1
