@@ -19,7 +19,7 @@ import curation
 from benchmarks import noisy_pool
 from curation.arrays import Floats, unit
 from curation.cli.console import show_progress
-from curation.demo import inputs
+from curation.drawn import inputs
 from curation.evaluation.evaluate import check_pairs, evaluate
 from curation.files import content_hash, fingerprint
 from curation.outputs.run import RECORD, Run

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from curation.demo.drawing import draw
-from curation.demo.people import Person, Scene
+from curation.drawn.drawing import draw
+from curation.drawn.people import Person, Scene
 from curation.evaluation.sampling import draw_pairs
 
 IDENTITIES, IMAGES_EACH, REPEATS = 400, 20, 2

@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 
 from curation.arrays import unit
-from curation.demo.fit import drawn_faces
+from curation.drawn.fit import drawn_faces
 from curation.evaluation.figures import summarise
 from curation.evaluation.scoring import Views, compare
 from curation.images.template import TEMPLATE

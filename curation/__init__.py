@@ -9,18 +9,43 @@ from curation.errors import CurationError, InputError
 telemetry.switch_off()
 
 if TYPE_CHECKING:
-    from curation.api import clean, diff, embed, explain, open_run, run, sweep, verify
+    from curation.api import (
+        clean,
+        demo,
+        diff,
+        doctor,
+        embed,
+        evaluate,
+        explain,
+        export,
+        fetch,
+        open_run,
+        probe,
+        run,
+        sweep,
+        train,
+        validation_sets,
+        verify,
+    )
 
 __all__ = [
     "CurationError",
     "InputError",
     "clean",
+    "demo",
     "diff",
+    "doctor",
     "embed",
+    "evaluate",
     "explain",
+    "export",
+    "fetch",
     "open_run",
+    "probe",
     "run",
     "sweep",
+    "train",
+    "validation_sets",
     "verify",
 ]
 

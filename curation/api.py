@@ -1,33 +1,32 @@
-"""The Python API. Settings are keyword arguments, named as in `curation.settings.Settings`."""
+"""The Python API. Settings are keyword arguments, named as in `curation.settings`.
 
-from collections.abc import Iterable, Sequence
+Each function imports its own part of the package, so that a quick question starts quickly.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from curation.catalog import DEMO, Catalog
 from curation.errors import InputError
-from curation.outputs import diff as differences
-from curation.outputs import explain as explaining
 from curation.outputs.run import Run
-from curation.pipeline import verify as verification
-from curation.pipeline.curate import curate
-from curation.pipeline.embed_table import embed_table
-from curation.pipeline.history import curate_next
 from curation.recipe import Job, locate, name_datasets, with_located_files
 from curation.settings import EmbedSettings, Settings
+from curation.training.options import TrainOptions
 from curation.validation import validated
-from curation.yaml_file import YamlFile
+
+if TYPE_CHECKING:
+    from curation.pipeline.verify import Verification
 
 Location = str | Path
+Locations = Location | Iterable[Location]
+Result = dict[str, Any]
+"""What the command of the same name prints with `--json`."""
 
 
-def clean(
-    sources: Location | Iterable[Location],
-    out: Location,
-    references: Location | Iterable[Location] = (),
-    **settings: Any,
-) -> Run:
+def clean(sources: Locations, out: Location, references: Locations = (), **settings: Any) -> Run:
     """Curate some sources against some references, and publish the run at `out`."""
+    from curation.pipeline.curate import curate
+
     paths = _located(sources)
     datasets = name_datasets(paths + _located(references))
     values = {
@@ -42,38 +41,69 @@ def run(
     recipe: str, catalog: Location | None = None, out: Location | None = None, **settings: Any
 ) -> Run:
     """Run a catalog's recipe. Without `out`, the run joins the recipe's folder of runs."""
+    from curation.catalog import Catalog
+    from curation.pipeline.curate import curate
+    from curation.pipeline.history import curate_next
+
     recipes = Catalog.load(catalog)
     job = recipes.job(recipe, settings)
-    return curate(job, _path(out)) if out else curate_next(job, recipes.runs(recipe))
+    return curate_next(job, recipes.runs(recipe)) if out is None else curate(job, _path(out))
 
 
 def demo(out: Location = "demo-run", **settings: Any) -> Run:
     """Curate a small set of drawn faces with planted faults. Nothing is downloaded."""
+    from curation.catalog import DEMO, Catalog
+    from curation.pipeline.curate import curate
+    from curation.yaml_file import YamlFile
+
     return curate(Catalog(YamlFile(Path.cwd(), {})).job(DEMO, settings), _path(out))
 
 
-def embed(source: Location, out: Location, **settings: Any) -> dict[str, Any]:
+def embed(source: Location, out: Location, **settings: Any) -> Result:
     """Write a source's embedding table to the Parquet file `out`, and return its counts."""
+    from curation.pipeline.embed_table import embed_table
+
     [dataset] = name_datasets(_located(source))
-    return embed_table(dataset, _path(out), validated(EmbedSettings, _here(settings)))
+    return embed_table(dataset, _path(out), _embedding(settings))
 
 
-def verify(run: Run | Location, **settings: Any) -> verification.Verification:
+def probe(
+    source: Location,
+    out: Location,
+    labels: Location | None = None,
+    fold: Mapping[str, str] | None = None,
+    **settings: Any,
+) -> Result:
+    """Fit an ethnicity labeller on a labelled set's embeddings, and save it at `out`."""
+    from curation.pipeline.probe import make_probe
+
+    [dataset] = name_datasets(_located(source))
+    own = validated(Settings, _here({"labels": labels, "fold": fold or {}}))
+    return make_probe(dataset, own.labels, _path(out), _embedding(settings), own.fold)
+
+
+def verify(run: Run | Location, **settings: Any) -> "Verification":
     """Check a run's promises again. `settings` say where its model or store is now."""
-    validated(EmbedSettings, settings)
-    return verification.verify(open_run(run), _here(settings))
+    from curation.pipeline.verify import verify
+
+    _embedding(settings)
+    return verify(open_run(run), _here(settings))
 
 
 def explain(
     run: Run | Location, name: str, source: str | None = None, *, show_reference: bool = False
-) -> list[dict[str, Any]]:
+) -> list[Result]:
     """Why the image or identity of this name was kept or dropped: one answer for each."""
-    return explaining.explain(open_run(run), name, source=source, show_reference=show_reference)
+    from curation.outputs.explain import explain
+
+    return explain(open_run(run), name, source=source, show_reference=show_reference)
 
 
-def diff(old: Run | Location, new: Run | Location) -> dict[str, Any]:
+def diff(old: Run | Location, new: Run | Location) -> Result:
     """What came and went between two runs, and which settings or inputs differ."""
-    return differences.diff(open_run(old), open_run(new))
+    from curation.outputs.diff import diff
+
+    return diff(open_run(old), open_run(new))
 
 
 def sweep(
@@ -82,29 +112,113 @@ def sweep(
     at: Sequence[float] = (),
     false_alarm_rate: float = 0.01,
     **settings: Any,
-) -> dict[str, Any]:
+) -> Result:
     """What other thresholds would keep. `settings` say where the model or store is now."""
     from curation.pipeline.sweep import sweep
 
-    validated(EmbedSettings, settings)
+    _embedding(settings)
     return sweep(open_run(run), vary, at, false_alarm_rate, _here(settings))
 
 
+def export(run: Run | Location, out: Location, **options: Any) -> Result:
+    """Write a run's images for a trainer. `options` are `ExportOptions`, and need `format`."""
+    from curation.outputs.export.publish import export
+
+    return export(open_run(run), _path(out), **options) | {"path": str(_path(out))}
+
+
+def train(run: Run | Location, out: Location, real: Locations = (), **settings: Any) -> Result:
+    """Fine-tune `model` on a run, or train ir50 from scratch. Also takes `TrainOptions`."""
+    from curation.pipeline.train import train
+
+    options = {name: settings.pop(name) for name in TrainOptions.model_fields if name in settings}
+    if "model" not in settings:
+        options["scratch"] = options.get("scratch") or "ir50"
+    elif options.get("scratch"):
+        raise InputError("--model fine-tunes a network and --scratch makes one. Give only one.")
+    names = [str(each) for each in _listed(real)]
+    training, embedding = validated(TrainOptions, options), _embedding(settings)
+    return train(open_run(run).path, names, training, embedding, _path(out))
+
+
+def evaluate(
+    pairs: Location,
+    images: Location | None = None,
+    *,
+    threshold: float | None = None,
+    baseline: float | Location | None = None,
+    occlude: str | Sequence[str] = (),
+    scores: Location | None = None,
+    det: Location | None = None,
+    **settings: Any,
+) -> Result:
+    """Score `model` on a file of pairs."""
+    from curation.evaluation.evaluate import evaluate
+
+    return evaluate(
+        pairs,
+        images,
+        _embedding(settings),
+        threshold=threshold,
+        baseline=baseline,
+        occlude=[occlude] if isinstance(occlude, str) else occlude,
+        scores=scores,
+        det=det,
+    )
+
+
+def validation_sets(
+    run: Run | Location,
+    out: Location,
+    pairs: int = 6000,
+    seed: int = 0,
+    detector: str | None = None,
+) -> Result:
+    """Build plain, barred and masked validation sets from a run's held-out identities."""
+    from curation.pipeline.validation import build_validation_sets
+
+    return build_validation_sets(
+        open_run(run), _path(out), pairs=pairs, seed=seed, detector=detector
+    )
+
+
+def doctor(**settings: Any) -> list[Result]:
+    """Which devices, runtimes and models are usable here, and how to mend the rest."""
+    from curation.pipeline.doctor import examine
+
+    return [finding._asdict() for finding in examine(_embedding(settings))]
+
+
+def fetch(recipe: str, out: Location, catalog: Location | None = None, **settings: Any) -> Result:
+    """Download a recipe's models into the folder `out`, for a machine with no network."""
+    from curation.catalog import Catalog
+    from curation.pipeline.fetch import fetch_models
+
+    return fetch_models(Catalog.load(catalog).job(recipe, settings), _path(out))
+
+
 def open_run(run: Run | Location) -> Run:
+    """A run's record and tables."""
     return run if isinstance(run, Run) else Run.open(run)
 
 
-def _located(paths: Location | Iterable[Location]) -> list[str]:
-    return [
-        locate(path, Path.cwd()) for path in ([paths] if isinstance(paths, Location) else paths)
-    ]
+def _listed(paths: Locations) -> Iterable[Location]:
+    return [paths] if isinstance(paths, Location) else paths
+
+
+def _located(paths: Locations) -> list[str]:
+    return [locate(path, Path.cwd()) for path in _listed(paths)]
 
 
 def _path(location: Location) -> Path:
     if "://" in str(location):
-        raise InputError(f"--out {location} is a URL. Write to a folder, and copy it from there.")
+        raise InputError(f"--out {location} is a URL. Write to a disk, and copy it from there.")
     return Path(locate(location, Path.cwd()))
 
 
 def _here(settings: dict[str, Any]) -> dict[str, Any]:
     return with_located_files(settings, Path.cwd())
+
+
+def _embedding(settings: dict[str, Any]) -> EmbedSettings:
+    return validated(EmbedSettings, _here(settings))

@@ -134,5 +134,5 @@ async def _close_abandoned_runs() -> None:
     unfinished = FlowRunFilter(state={"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}})
     async with get_client() as client:
         for run in await client.read_flow_runs(flow_run_filter=unfinished):
-            state = Crashed(message="`curate serve` was killed. The next run resumes the work.")
-            await client.set_flow_run_state(run.id, state, force=True)
+            why = "`curate serve` was killed. The next run resumes the work."
+            await client.set_flow_run_state(run.id, Crashed(message=why), force=True)

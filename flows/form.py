@@ -39,7 +39,7 @@ def prefill(job: Job) -> dict[str, Any]:
     """The values that a recipe runs with."""
     values = job.settings.model_dump(mode="json")
     if job.drawn:
-        from curation.demo.inputs import SETTINGS
+        from curation.drawn.inputs import SETTINGS
 
         values |= SETTINGS | job.settings.model_dump(mode="json", exclude_unset=True)
         values["model"] = "demo"

@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import cast
+from uuid import UUID
 
 from httpx import HTTPError
 from prefect import get_run_logger
@@ -55,7 +57,7 @@ def _display(title: str, total: int, unit: str) -> Iterator[progress.Advance]:
         def caption() -> str:
             return verbatim([title, f"{done:,} of {total:,} {unit}"])
 
-        bar = create_progress_artifact(0, description=caption())
+        bar = cast(UUID, create_progress_artifact(0, description=caption()))
 
         def advance(count: int) -> None:
             nonlocal done, last_update

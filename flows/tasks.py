@@ -49,7 +49,7 @@ class Tasks:
             retry_delay_seconds=self._delays,
             retry_condition_fn=lambda *_: not refusals,
         )
-        state = task(return_state=True, wait_for=self._last)  # type: ignore[call-overload]
+        state = task(return_state=True, wait_for=self._last)
         self.failed = not state.is_completed()
         if refusals:
             raise refusals[0]

@@ -30,6 +30,8 @@ COMMANDS = {
     "export": "export:export",
     "serve": "serve:serve",
     "cache": "cache:app",
+    "doctor": "machine:doctor",
+    "fetch": "machine:fetch",
 }
 """Each command's module in this package, and its function."""
 

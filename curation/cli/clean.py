@@ -66,7 +66,7 @@ def _show(run: "Run", as_json: bool) -> None:
     text = summarise(run)
     data: dict[str, Any] = run.record | {"path": str(run.path)}
     if run.record["drawn"]:
-        from curation.demo import score
+        from curation.drawn import score
 
         planted = score.compare(run.path)
         text, data = "\n".join([*score.lines(planted), "", text]), data | {"planted": planted}

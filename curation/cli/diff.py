@@ -11,9 +11,8 @@ def diff(old: str, new: str, /, *, json: Json = False) -> None:
         old: The earlier run's folder.
         new: The later run's folder.
     """
-    # Not through `curation.api`, which loads the whole pipeline.
-    from curation.outputs.diff import diff, lines
-    from curation.outputs.run import Run
+    from curation import api
+    from curation.outputs.diff import lines
 
-    result = diff(Run.open(old), Run.open(new))
+    result = api.diff(old, new)
     show("\n".join(lines(result)), result, json)

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from curation.cli.console import show
-from curation.cli.options import EmbedFlags, Json
+from curation.cli.options import EmbedFlags, Json, given
 
 
 def evaluate(
@@ -32,17 +32,17 @@ def evaluate(
         scores: A file for `score,decision` lines. A comparison list's default is NAME.scores.txt.
         det: An SVG file for the DET plot.
     """
+    from curation import api
     from curation.evaluation import text
-    from curation.evaluation.evaluate import evaluate
 
-    result = evaluate(
+    result = api.evaluate(
         pairs,
         images,
-        settings,
         threshold=threshold,
         baseline=baseline,
         occlude=occlude,
         scores=scores,
         det=det,
+        **given(settings),
     )
     show("\n".join(text.lines(result)), result, json)

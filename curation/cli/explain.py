@@ -25,9 +25,8 @@ def explain(
         source: The source to look in, where several have that name.
         show_reference: Name the real person that was matched.
     """
-    # Not through `curation.api`, which loads the whole pipeline.
-    from curation.outputs.explain import explain, lines
-    from curation.outputs.run import Run
+    from curation import api
+    from curation.outputs.explain import lines
 
-    answers = explain(Run.open(run), name, source=source, show_reference=show_reference)
+    answers = api.explain(run, name, source, show_reference=show_reference)
     show("\n".join(lines(answers)), answers, json)

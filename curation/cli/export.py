@@ -23,9 +23,10 @@ def export(
         run: The run folder.
         out: The export's folder. An earlier export there is replaced once this one succeeds.
     """
+    from curation import api
     from curation.outputs.export import publish
 
-    record = publish.export(run, out, **given(options))
+    record = api.export(run, out, **given(options))
     lines = [
         f"Exported to {out} as {record['format']}. For the trainer's config:",
         f"  num_classes = {record['num_classes']}",
@@ -36,4 +37,4 @@ def export(
         lines.append(f"Labels from {first} on are real people ({record['real_images']:,} images).")
     if record["occluded_images"]:
         lines.append(f"{record['occluded_images']:,} images are occluded. See {publish.TABLE}.")
-    show("\n".join(lines), record | {"path": out}, json)
+    show("\n".join(lines), record, json)

@@ -26,9 +26,9 @@ def probe(
             the source's own labels.
         fold: Changes to how labels fold into groups, such as --fold.latino_hispanic other.
     """
-    from curation.pipeline import probe as fitting
+    from curation import api
 
-    result = fitting.probe(source, out, labels, fold, **given(settings))
+    result = api.probe(source, out, labels, fold, **given(settings))
     show("\n".join(_lines(result)), result, json)
 
 

@@ -1,11 +1,8 @@
 """The command that serves recipes to Prefect."""
 
-from importlib.util import find_spec
 from typing import Annotated
 
 from cyclopts import Parameter, validators
-
-from curation.errors import InputError
 
 Port = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=65535))]
 
@@ -19,10 +16,6 @@ def serve(*, catalog: str | None = None, port: Port = None) -> None:
         catalog: The catalog file. Default: data_catalog.yaml in this folder.
         port: The port of its own server. Default: 4200.
     """
-    if not find_spec("prefect"):
-        raise InputError(
-            "`curate serve` needs Prefect. Install face-curation with the extra `prefect`."
-        )
     from curation.flows.serve import serve
 
     serve(catalog, port)

@@ -7,11 +7,8 @@ from cyclopts import Parameter
 
 from curation.cli.console import show
 from curation.cli.options import Json, given
-from curation.errors import InputError
 from curation.progress import log
-from curation.settings import EmbedSettings
 from curation.training.options import TrainOptions
-from curation.validation import validated
 
 TrainFlags = Annotated[
     TrainOptions | None, Parameter(name="*", group="Training", consume_multiple=True)
@@ -48,14 +45,9 @@ def train(
         precision: auto is mixed precision on a GPU, and on a CPU that has bf16.
         workers: Processes that prepare batches. Default: none on a CPU, up to 16 for a GPU.
     """
-    from curation.pipeline.train import train
+    from curation import api
     from curation.training.hardware import is_leader
 
-    chosen = given(options)
-    if model is None:
-        chosen.setdefault("scratch", "ir50")
-    elif "scratch" in chosen:
-        raise InputError("--model fine-tunes a network and --scratch makes one. Give only one.")
     flags = {
         "model": model,
         "channel_order": channel_order,
@@ -65,11 +57,13 @@ def train(
         "precision": precision,
         "workers": workers,
     }
-    settings = validated(EmbedSettings, {k: v for k, v in flags.items() if v is not None})
+    settings = {name: value for name, value in flags.items() if value is not None}
     if not is_leader():
         log.setLevel(logging.ERROR)
-    result = train(run, real, validated(TrainOptions, chosen), settings, out)
-    what = f"Fine-tuned {model}" if model else f"Trained {chosen['scratch']} from scratch"
+    result = api.train(run, out, real, **settings, **given(options))
+    what = (
+        f"Fine-tuned {model}" if model else f"Trained {result['options']['scratch']} from scratch"
+    )
     text = (
         "{what} on {images:,} images of {identities:,} identities, for {steps:,} steps.\n"
         "The loss went from {first_loss:.2f} to {last_loss:.2f}. "

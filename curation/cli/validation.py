@@ -23,9 +23,9 @@ def validation(
         seed: Decides the pairs and their occlusions.
         detector: Where the run's detector is now, if it has moved.
     """
-    from curation.pipeline.validation import build_validation_sets
+    from curation import api
 
-    result = build_validation_sets(run, out, pairs=pairs, seed=seed, detector=detector)
+    result = api.validation_sets(run, out, pairs, seed, detector)
     text = (
         "Wrote {names} to {path}, as .bin and .csv. Each has {mated:,} mated and {non_mated:,} "
         "non-mated pairs, from {identities:,} identities."

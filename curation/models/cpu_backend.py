@@ -41,11 +41,9 @@ class CpuBackend(Backend):
 
     def __init__(self, model: Model, cache: Path) -> None:
         self.model, self._folder = model, model_folder(cache, model.fingerprint)
-        abilities = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         name = _core().get_property("CPU", "FULL_DEVICE_NAME")
-        self.hardware = f"{name} {sorted(abilities)} {weight_limit()}"
-        known: tuple[Precision, ...] = ("int8", "bf16", "fp16")
-        self.precisions = tuple(each for each in known if each.upper() in abilities)
+        self.hardware = f"{name} {_abilities()} {weight_limit()}"
+        self.precisions = fast_precisions()
 
     @cached_property
     def graph(self) -> ov.Model:
@@ -87,6 +85,12 @@ class CpuBackend(Backend):
         return Calibration(grids=grids, weight_limit=weight_limit(), rest=rest, seen=seen)
 
 
+def fast_precisions() -> tuple[Precision, ...]:
+    """The reduced precisions that this CPU has instructions for, the fastest first."""
+    known: tuple[Precision, ...] = ("int8", "bf16", "fp16")
+    return tuple(each for each in known if each.upper() in _abilities())
+
+
 def compile_graph(graph: ov.Model, precision: str) -> ov.CompiledModel:
     try:
         return _core().compile_model(graph, "CPU", _options(precision))
@@ -115,6 +119,10 @@ def weight_limit() -> int:
 @cache
 def _core() -> ov.Core:
     return ov.Core()
+
+
+def _abilities() -> list[str]:
+    return sorted(_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"))
 
 
 def _options(precision: str) -> dict[str, object]:

@@ -64,7 +64,7 @@ def fetch(name_or_path: str, *, option: str) -> Path:
     option = f"--{option.lstrip('-')}"
     names = [name for name, named in NAMED.items() if named.option == option]
     if name_or_path in names:
-        return _download(name_or_path, NAMED[name_or_path])
+        return download(name_or_path)
     path = Path(os.path.expanduser(name_or_path)).absolute()  # noqa: PTH111 (never raises)
     if not path.exists():
         hint = "" if path.suffix or os.sep in name_or_path else f" {suggest(name_or_path, names)}"
@@ -76,19 +76,28 @@ def fetch(name_or_path: str, *, option: str) -> Path:
     return path
 
 
-def _download(name: str, named: Named) -> Path:
+def downloaded(name: str, cache: Path | None = None) -> Path | None:
+    """A named model's file, if the hub's cache or the folder `cache` holds it."""
+    from huggingface_hub import try_to_load_from_cache
+
+    named = NAMED[name]
+    path = try_to_load_from_cache(named.repository, named.file, cache, named.revision)
+    return Path(path) if isinstance(path, str) else None
+
+
+def download(name: str, cache: Path | None = None) -> Path:
+    """A named model's file, checked against its pinned hash."""
     import huggingface_hub as hub
 
-    cached = hub.try_to_load_from_cache(named.repository, named.file, revision=named.revision)
-    if isinstance(cached, str):
-        path = Path(cached)
-    else:
+    named = NAMED[name]
+    if not (path := downloaded(name, cache)):
         url = hub.hf_hub_url(named.repository, named.file, revision=named.revision)
         try:
             # Asked first because the download itself retries a dead address for a long time.
             hub.get_hf_file_metadata(url, timeout=SECONDS_TO_ANSWER)
             log.info(f"Downloading {name} from {named.repository} (licence: {named.licence})")
-            path = Path(hub.hf_hub_download(named.repository, named.file, revision=named.revision))
+            where = named.repository, named.file
+            path = Path(hub.hf_hub_download(*where, revision=named.revision, cache_dir=cache))
         except Exception as error:  # The hub's HTTP library differs between its versions.
             raise InputError(
                 f"Cannot download the model '{name}' ({gist(error)}). "

@@ -96,7 +96,7 @@ def _keep_out_of_inputs(job: Job, out: Path) -> None:
 
 def _draw(job: Job, folder: Path) -> Job:
     """The demo's inputs and model go into the run, so that it can be verified later."""
-    from curation.demo import inputs
+    from curation.drawn import inputs
 
     drawn = folder / INPUTS
     inputs.draw_inputs(drawn)

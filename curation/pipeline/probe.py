@@ -14,29 +14,10 @@ from curation.labels.supplied import read_training_labels
 from curation.pipeline.embedding import embed_dataset
 from curation.pipeline.inputs import Table
 from curation.progress import log
-from curation.recipe import locate, name_datasets, with_located_files
-from curation.settings import Dataset, EmbedSettings, Settings
-from curation.validation import validated
+from curation.settings import Dataset, EmbedSettings
 
 IMAGES_PER_PERSON = 5
 IMAGES_PER_LABEL = 5_000
-
-
-def probe(
-    source: str | Path,
-    out: str | Path,
-    labels: str | Path | None = None,
-    fold: Mapping[str, str] | None = None,
-    **settings: Any,
-) -> dict[str, Any]:
-    """`make_probe` for paths and settings as a user gives them."""
-    here = Path.cwd()
-    if "://" in str(out):
-        raise InputError(f"--out {out} is a URL. Write to a file, and copy it from there.")
-    [dataset] = name_datasets([locate(source, here)])
-    own = validated(Settings, with_located_files({"labels": labels, "fold": fold or {}}, here))
-    embedding = validated(EmbedSettings, with_located_files(settings, here))
-    return make_probe(dataset, own.labels, Path(locate(out, here)), embedding, own.fold)
 
 
 def make_probe(

@@ -39,12 +39,7 @@ class _File(NamedTuple):
 
 
 def build_validation_sets(
-    run: Run | str | Path,
-    out: str | Path,
-    *,
-    pairs: int = 6000,
-    seed: int = 0,
-    detector: str | None = None,
+    run: Run, out: Path, *, pairs: int, seed: int, detector: str | None
 ) -> dict[str, Any]:
     """Write plain, barred and masked versions of the same pairs, each as .bin and CSV.
 
@@ -54,7 +49,6 @@ def build_validation_sets(
     """
     if not 1 <= pairs <= MAX_PAIRS or seed < 0:
         raise InputError(f"Give --pairs from 1 to {MAX_PAIRS:,}, and a --seed of 0 or more.")
-    run = run if isinstance(run, Run) else Run.open(run)
     images = _with_groups(_held_out(run), pairs)
     numbers = images["person"].to_numpy(), images["group_number"].to_numpy()
     rows = draw_pairs(*numbers, pairs, np.random.default_rng(seed)).reshape(-1, 2)
@@ -68,7 +62,7 @@ def build_validation_sets(
         "groups": sorted(set(images["group"].drop_nulls())),
         "sets": list(SETS),
     }
-    with publishing(Path(out), _owned, "a folder of validation sets") as folder:
+    with publishing(out, _owned, "a folder of validation sets") as folder:
         files = dict(
             _Painter(Faces(run), set(rows[:, 1].tolist()), seed, detector).all(images, rows)
         )
@@ -91,7 +85,7 @@ def build_validation_sets(
             (folder / file.name).parent.mkdir(parents=True, exist_ok=True)
             (folder / file.name).write_bytes(file.data)
         (folder / RECORD).write_text(json.dumps(result, indent=2), encoding="utf-8")
-    return result | {"path": str(Path(out).expanduser().resolve())}
+    return result | {"path": str(out)}
 
 
 def _held_out(run: Run) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import xxhash
 
+from curation import extras
 from curation.errors import InputError
 from curation.sources.kinds import is_litter, is_output, suffix_kind
 from curation.sources.listing import MAX_IMAGE_BYTES
@@ -150,6 +151,8 @@ class Remote(Disk):
     def _files(self) -> Any:
         import fsspec
 
+        if self.root.startswith("s3://"):
+            extras.require("s3")
         try:
             return fsspec.url_to_fs(self.root)[0]
         except (ImportError, ValueError) as error:

@@ -63,7 +63,7 @@ def main_clusters(
         batch = vectors[rows]
         if rows.shape[1] < min_samples:
             whole = _neighbours(batch, threshold).all(axis=(1, 2))
-            kept = np.broadcast_to(whole[:, None], rows.shape)
+            kept = np.broadcast_to(np.reshape(whole, (-1, 1)), rows.shape)
         elif cleaner == "hdbscan":
             from curation.steps.density import main_cluster
 

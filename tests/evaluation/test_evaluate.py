@@ -10,14 +10,13 @@ import torch
 from PIL import Image
 
 import curation
-from curation import api
+from curation import api, validation_sets
 from curation.arrays import unit
 from curation.cli import main
-from curation.demo import inputs
+from curation.drawn import inputs
 from curation.errors import InputError
 from curation.evaluation.evaluate import accuracy, evaluate
 from curation.models.checkpoint import load_network
-from curation.pipeline.validation import build_validation_sets
 from curation.settings import EmbedSettings
 
 DRAWN = EmbedSettings(model=str(inputs.MODEL), align="never", precision="fp32")
@@ -31,7 +30,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sets(run):
-    return Path(build_validation_sets(run, run.path.parent / "sets", pairs=100)["path"])
+    return Path(validation_sets(run, run.path.parent / "sets", pairs=100)["path"])
 
 
 @pytest.fixture
@@ -173,7 +172,7 @@ def test_the_sets_are_repeatable_and_replace_only_their_own_kind(run, sets, tmp_
         )
     assert (tmp_path / "v/barred.bin").read_bytes() == (sets / "barred.bin").read_bytes()
     with pytest.raises(InputError, match="left alone"):
-        build_validation_sets(run, run.path, pairs=10)
+        validation_sets(run, run.path, pairs=10)
 
 
 def test_too_few_held_out_images_get_the_number_that_would_do(run, tmp_path):
@@ -181,12 +180,12 @@ def test_too_few_held_out_images_get_the_number_that_would_do(run, tmp_path):
     with pytest.raises(
         InputError, match=f"--holdout, or pass --pairs {(sizes * (sizes - 1)).sum() // 2}"
     ):
-        build_validation_sets(run, tmp_path / "sets")
+        validation_sets(run, tmp_path / "sets")
     none = curation.clean(
         run.sources[0].path, tmp_path / "run", model=DRAWN.model, **inputs.SETTINGS
     )
     with pytest.raises(InputError, match="holds no identity out"):
-        build_validation_sets(none, tmp_path / "sets")
+        validation_sets(none, tmp_path / "sets")
 
 
 def test_real_photos_are_aligned_and_a_faceless_one_fails_to_enrol(orl, sface, yunet, tmp_path):

@@ -6,9 +6,8 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from curation import InputError
+from curation import InputError, export
 from curation.outputs.dataset import RunDataset
-from curation.outputs.export.publish import export
 from tests.export.conftest import decode
 from tests.export.test_export import read_as_trainer
 from tests.sources.containers import CONTAINERS, folder

@@ -7,12 +7,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from curation import CurationError, InputError
+from curation import CurationError, InputError, export
 from curation.cli import main
 from curation.images.template import displacement
 from curation.occlusion import find_landmarks
 from curation.outputs.export import writers
-from curation.outputs.export.publish import export
 from curation.sources import open_source
 from tests.export.conftest import decode, encode
 from tests.sources.containers import folder

@@ -3,8 +3,8 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
+from curation import export
 from curation.outputs.export.occlude import choose
-from curation.outputs.export.publish import export
 from tests.export.conftest import decode
 from tests.export.test_export import contents
 

@@ -1,7 +1,6 @@
 """One real server for all these tests. They reach it over HTTP, and never import Prefect."""
 
 from datetime import datetime, timedelta
-from importlib.util import find_spec
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -10,12 +9,6 @@ from benchmarks.simulate import Recipe, simulate
 from tests.flows.serving import Served
 
 MARKUP = "<img src=x> ```**bold** www.example.invalid"
-
-
-@pytest.fixture(scope="package", autouse=True)
-def _prefect():
-    if not find_spec("prefect"):
-        pytest.skip("Prefect is not installed")
 
 
 @pytest.fixture(scope="package")

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 import pytest
 
+from curation import probe
 from curation.arrays import unit
 from curation.cli import main
 from curation.errors import InputError
 from curation.labels import open_labeller
 from curation.labels.fitting import fit_probe
 from curation.labels.groups import decide
-from curation.pipeline.probe import probe
 from curation.sources import write_table
 
 LABELS = np.array(["east asian", "black", "indian", "white", "latino hispanic"])

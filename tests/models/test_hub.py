@@ -1,6 +1,10 @@
 """Named models, through huggingface_hub itself and a small hub on loopback."""
 
 import hashlib
+import json
+import os
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -8,8 +12,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants
 
+import curation
 from curation.errors import InputError
 from curation.models import hub
+from tests.labels.race_weights import install_race_weights
 
 CONTENT = b"weights" * 100
 DIGEST = hashlib.sha256(CONTENT).hexdigest()
@@ -58,6 +64,27 @@ def test_a_model_is_downloaded_at_its_pin_and_then_needs_no_network(server):
     server.asked.clear()
     assert hub.fetch("auraface", option="--model") == path
     assert not server.asked
+
+
+def test_fetched_models_are_found_on_another_machine(server, tmp_path, monkeypatch):
+    install_race_weights(tmp_path / "home", monkeypatch)
+    catalog = tmp_path / "catalog.yaml"
+    catalog.write_text("datasets: {a: {path: a, align: never}}\nrecipes: {r: {sources: [a]}}")
+    fetched = curation.fetch("r", tmp_path / "here", catalog, model="auraface")
+    assert list(fetched["models"]) == ["auraface", "deepface"]
+
+    (tmp_path / "here").rename(tmp_path / "there")
+    variables = {
+        name: str(tmp_path / "there") if value == str(tmp_path / "here") else value
+        for name, value in fetched["environment"].items()
+    }
+    doctor = [sys.executable, "-m", "curation", "doctor", "--json"]
+    findings = json.loads(subprocess.check_output(doctor, env=os.environ | variables))
+    models = {each["what"]: each for each in findings if each["what"].startswith("model ")}
+    usable = [what for what, each in models.items() if each["usable"]]
+    assert usable == ["model auraface", "model deepface"]
+    assert all(str(tmp_path / "there") in models[what]["detail"] for what in usable)
+    assert "--detector PATH" in models["model yunet"]["detail"]
 
 
 def test_a_file_without_the_pinned_hash_is_refused(server):

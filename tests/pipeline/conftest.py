@@ -5,7 +5,7 @@ import pytest
 
 import curation
 from curation.cli import main
-from curation.demo import inputs
+from curation.drawn import inputs
 from tests.planted import write
 
 

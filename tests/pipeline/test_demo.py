@@ -14,7 +14,7 @@ def test_the_demo_finds_what_was_planted_and_can_be_verified_anywhere(cli, tmp_p
     # The recipe needs no catalog.
     status, out, _ = cli("run", "demo", "--out", "first", "--json")
     for tally in json.loads(out)["planted"].values():
-        assert tally["found"] >= 0.9 * tally["planted"] > 0
+        assert tally["found"] == tally["planted"] > 0
         assert tally["false_alarms"] <= 2
     moved = shutil.move(tmp_path / "first", tmp_path / "moved")
     assert curation.verify(moved, cache=tmp_path / "empty store").ok

@@ -12,9 +12,9 @@ from PIL import Image
 
 import curation
 from curation import InputError
-from curation.demo import inputs
-from curation.demo.drawing import draw
-from curation.demo.people import Person, Scene
+from curation.drawn import inputs
+from curation.drawn.drawing import draw
+from curation.drawn.people import Person, Scene
 from curation.outputs.contact_sheet import contact_sheet
 from curation.outputs.faces import Faces
 from tests.planted import row

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curation.arrays import unit
-from curation.demo.fit import drawn_faces
-from curation.demo.inputs import MODEL
+from curation.drawn.fit import drawn_faces
+from curation.drawn.inputs import MODEL
 from curation.errors import CurationError, InputError
 from curation.models.checkpoint import load_network
 from curation.models.iresnet import Architecture, IResNet

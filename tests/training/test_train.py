@@ -14,7 +14,7 @@ from PIL import Image
 import curation
 from benchmarks import does_curation_help
 from curation.cli import main
-from curation.demo import inputs
+from curation.drawn import inputs
 from curation.models.checkpoint import load_network, save_network
 from curation.pipeline.train_crops import gather
 

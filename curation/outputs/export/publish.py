@@ -49,16 +49,13 @@ _COLUMNS = (
 )
 
 
-def export(run: Run | str | Path, out: str | Path, **settings: Any) -> dict[str, Any]:
+def export(run: Run, out: Path, **settings: Any) -> dict[str, Any]:
     """Publish a run's images at `out`, and return what its export.json says.
 
     Args:
         settings: Those of `ExportOptions`. `format` is required.
     """
     options = validated(ExportOptions, settings)
-    if "://" in str(out) or not str(out).strip():
-        raise InputError(f"--out '{out}' is not a folder. Write to one, and copy it from there.")
-    run, out = run if isinstance(run, Run) else Run.open(run), Path(out).expanduser()
     _protect_inputs(run, out, options.real)
     faces = Faces(run)
     try:

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curation.arrays import FACE_SIZE, Pixels
-from curation.demo.people import Colour, Person, Scene
+from curation.drawn.people import Colour, Person, Scene
 
 Points = NDArray[np.complex128]
 """x + iy, with x measured from the middle of the face."""

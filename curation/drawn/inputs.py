@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from curation.demo.drawing import draw
-from curation.demo.people import Person, Scene
+from curation.drawn.drawing import draw
+from curation.drawn.people import Person, Scene
 
 MODEL = Path(__file__).with_name("thin.safetensors")
 """For drawn faces only."""
 SETTINGS: dict[str, Any] = {
     "align": "never",
     "labeller": "none",
+    "quality": "off",  # Flat, pale drawings would pass for blown-out photos.
     "device": "cpu",
     "precision": "fp32",
     "budget": 400,

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from curation.arrays import unit
-from curation.demo import inputs, score
-from curation.demo.drawing import draw
-from curation.demo.people import Person, Scene
+from curation.drawn import inputs, score
+from curation.drawn.drawing import draw
+from curation.drawn.people import Person, Scene
 from curation.images.survey import skin_tint
 from curation.images.template import TEMPLATE
 from curation.models.checkpoint import load_network

@@ -1,4 +1,4 @@
-"""Train the demo's model again: `python -m curation.demo.fit [FILE]`."""
+"""Train the demo's model again: `python -m curation.drawn.fit [FILE]`."""
 
 import logging
 import sys
@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from curation.arrays import FACE_SIZE
-from curation.demo.drawing import draw
-from curation.demo.inputs import MODEL
-from curation.demo.people import Person, Scene
+from curation.drawn.drawing import draw
+from curation.drawn.inputs import MODEL
+from curation.drawn.people import Person, Scene
 from curation.models.checkpoint import save_network
 from curation.progress import log, track
 from curation.training.batches import FacesInMemory
