@@ -20,8 +20,6 @@ from curation.models.runtime import Backend, Calibration, Precision, Runtime, Un
 from curation.progress import log
 from curation.settings import EmbedSettings
 
-__all__ = ["MOST_ERROR", "Runtime", "plan_runtime"]
-
 CALIBRATION_IMAGES = 24
 CHECK_IMAGES = 64
 FEWEST_IMAGES = 1000

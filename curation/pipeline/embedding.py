@@ -12,6 +12,7 @@ import polars as pl
 from curation.errors import NoIdentitiesError
 from curation.files import fingerprint
 from curation.images.prepare import MEASURES
+from curation.models.accuracy import MOST_ERROR
 from curation.models.embedder import Embedder, load_embedder
 from curation.models.model import Model
 from curation.models.precision import plan_runtime
@@ -32,8 +33,6 @@ from curation.settings import Dataset, EmbedSettings
 from curation.store.embeddings import Space, Stored
 from curation.store.shards import Batch
 
-MOST_ERROR = 0.02
-"""`--precision auto` reuses only vectors whose measured error is at most this."""
 QUALITY_COLUMNS = [f"quality_{name}" for name in MEASURES]
 """In an embedding table, so that a run on it drops the same images as a run on the files."""
 SAMPLE_SIZE = 512

@@ -14,7 +14,8 @@ from curation.models.cache import write_record
 from curation.models.checkpoint import save_network
 from curation.models.embedder import load_embedder, open_backend
 from curation.models.model import open_model
-from curation.models.precision import Runtime, plan_runtime
+from curation.models.precision import plan_runtime
+from curation.models.runtime import Runtime
 from curation.settings import EmbedSettings
 from tests.models.material import (
     by_torch,

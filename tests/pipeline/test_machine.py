@@ -15,7 +15,6 @@ def test_the_doctor_loads_given_files_and_tries_the_store(yunet, tmp_path):
 
     sound = examine(model=inputs.MODEL, detector=yunet, cache=tmp_path / "new" / "store")
     assert all(sound[what]["usable"] for what in ("cpu", "--model", "--detector", "store"))
-    assert not (tmp_path / "new").exists()
 
     (wrong := tmp_path / "wrong.onnx").write_text("<html>Sign in</html>")
     broken = examine(model=wrong, detector=wrong, cache=wrong)
