@@ -23,8 +23,9 @@ from curation.images.decode import decode
 from curation.images.measures import measure
 from curation.images.prepare import Face, Preparation
 from curation.images.quality import judge
-from curation.occlusion import KINDS, find_landmarks, occlude
+from curation.occlusion import find_landmarks, occlude
 from curation.occlusion.head import Head
+from curation.settings import OCCLUSIONS
 from tests.images.material import FAULTS, crops_in, embed_with, faces_in, files_in, plan, saved
 
 FACES = Path(__file__).parents[2] / "shared" / "faces"
@@ -53,10 +54,10 @@ def speed() -> None:
         files = [saved(cv2.resize(photo, (side, side)), "JPEG", quality=95) for photo in photos]
         rate(f"decode, align and measure {side}x{side}", plan([], YUNET, "always").prepare, files)
     rng = np.random.default_rng(0)
-    for kind in KINDS:
+    for kind in OCCLUSIONS:
         rate(f"occlude: {kind}", partial(occlude, rng=rng, kinds=[kind]), crops)
     rate("occlude: any kind", partial(occlude, rng=rng), crops)
-    rate("find landmarks and occlude", lambda crop: _fitted(crop, rng, KINDS), crops)
+    rate("find landmarks and occlude", lambda crop: _fitted(crop, rng, OCCLUSIONS), crops)
 
 
 def quality() -> None:
@@ -93,7 +94,7 @@ def quality() -> None:
         print(f"{low} to {high} degrees: {strict[(yaw >= low) & (yaw < high)].mean():.0%}")
     clear = [face.pixels for face, gone in zip(sound, strict, strict=True) if not gone]
     rng = np.random.default_rng(0)
-    for kind in KINDS:
+    for kind in OCCLUSIONS:
         covered = resaved(_fitted(crop, rng, [kind]) for crop in clear)
         print(f"{kind} on {len(clear)} that passed: {dropped(covered, 'strict').mean():.0%}")
 
@@ -110,7 +111,7 @@ def occlusion() -> None:
         clear, others = embed(first), embed(second)
         print(f"{'kind':<16} coverage  least, median to itself  rank 1 of {len(pairs)}")
         print(f"{'none':<50}{((clear @ others.T).argmax(axis=1) == own).mean():.1%}")
-        for kind in KINDS:
+        for kind in OCCLUSIONS:
             covered = [occlude(c, rng, [kind], find_landmarks(c, YUNET)) for c in first]
             vectors = embed([each.pixels for each in covered])
             same = (vectors * clear).sum(axis=1)
@@ -124,7 +125,7 @@ def occlusion() -> None:
 def sheet() -> None:
     crops = crops_in(FACES / "fairface", YUNET, 160) + crops_in(FACES / "synthetic", YUNET, 19)[-8:]
     rng = np.random.default_rng(0)
-    rows = [np.hstack([_fitted(crop, rng, [kind]) for crop in crops]) for kind in KINDS]
+    rows = [np.hstack([_fitted(crop, rng, [kind]) for crop in crops]) for kind in OCCLUSIONS]
     Image.fromarray(np.vstack(rows)).save("occlusions.png")
 
 

@@ -1,22 +1,30 @@
 """The one settings model behind the CLI, the catalog, the Prefect form and run.json."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_cache_path
 from pydantic import BaseModel, ConfigDict, Field
 
-from curation.errors import suggest
+from curation.errors import InputError, suggest
 
 GROUPS = ("asian", "black", "indian", "white")
 ETHNICITIES = (*GROUPS, "other")
 GENDERS = ("female", "male")
+OCCLUSIONS = ("mask", "glasses", "sunglasses", "mask_sunglasses", "bars", "filter")
 
 Align = Literal["auto", "always", "never"]
 Colours = Literal["auto", "natural", "swapped"]
 Ethnicity = Literal["asian", "black", "indian", "white", "other"]
 Share = Annotated[float, Field(gt=0, le=1)]
+
+
+def check_occlusions(kinds: Sequence[str]) -> None:
+    for kind in kinds or [""]:
+        if kind not in OCCLUSIONS:
+            raise InputError(f"'{kind}' is no kind of occlusion. {suggest(kind, OCCLUSIONS)}")
 
 
 class Strict(BaseModel):
@@ -28,6 +36,7 @@ class Strict(BaseModel):
         use_attribute_docstrings=True,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
+        defer_build=True,  # For a quick `curate --help`.
     )
 
 

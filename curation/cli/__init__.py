@@ -41,6 +41,7 @@ def make_app() -> App:
         name="curate",
         help="Curate synthetic face-recognition training sets.",
         default_parameter=Parameter(negative_iterable=(), negative_none=()),
+        help_format="plaintext",
         result_action="return_value",
     )
     for place, (name, target) in enumerate(COMMANDS.items()):

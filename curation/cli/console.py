@@ -7,19 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tqdm import tqdm
-
 from curation import progress
 
 
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         tqdm.write(prefix + record.getMessage(), file=sys.stderr)
 
 
 @contextmanager
 def _bar(title: str, total: int, unit: str) -> Iterator[progress.Advance]:
+    from tqdm import tqdm
+
     with tqdm(desc=title, total=total, unit=f" {unit}", delay=1, dynamic_ncols=True) as bar:
         yield bar.update
 

@@ -27,8 +27,7 @@ def evaluate(
         images: The folder or archive of the images. Default: the folder of the pairs.
         threshold: The similarity over which a pair is one person. Default: the best on the pairs.
         baseline: For GAP: an accuracy, or a file with another model's `--json` on these pairs.
-        occlude: Also score with the second image covered: all, or any of mask, glasses,
-            sunglasses, mask_sunglasses, bars and filter.
+        occlude: Also score with the second image covered: all, or kinds such as mask and bars.
         scores: A file for `score,decision` lines. A comparison list's default is NAME.scores.txt.
         det: An SVG file for the DET plot.
     """

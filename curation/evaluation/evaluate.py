@@ -21,9 +21,8 @@ from curation.evaluation.images import image_names, open_images
 from curation.evaluation.pairs import Pairs, read_pairs
 from curation.evaluation.scoring import Scorer, compare
 from curation.files import fingerprint, replacing
-from curation.occlusion import KINDS, check_kinds
 from curation.progress import log
-from curation.settings import EmbedSettings
+from curation.settings import OCCLUSIONS, EmbedSettings, check_occlusions
 
 
 def evaluate(
@@ -49,7 +48,7 @@ def evaluate(
         det: Where to write the DET plot, as SVG.
     """
     settings, listed = settings or EmbedSettings(), read_pairs(pairs)
-    kinds = KINDS if "all" in occlude else tuple(dict.fromkeys(occlude))
+    kinds = OCCLUSIONS if "all" in occlude else tuple(dict.fromkeys(occlude))
     _check_request(listed, threshold, kinds, bool(baseline or det))
     if det and Path(det).suffix.lower() != ".svg":
         raise InputError(f"The DET plot is an SVG file, and {det} is not. End its name in .svg.")
@@ -118,7 +117,7 @@ def _check_request(pairs: Pairs, threshold: float | None, kinds: Sequence[str], 
     if not pairs.labelled and (kinds or more):
         raise InputError(f"{pairs.path} has no labels, which baseline, det and occlude need.")
     if kinds:
-        check_kinds(kinds)
+        check_occlusions(kinds)
         if set(pairs.table["occlusion"]) - {None, CLEAR}:
             raise InputError(f"The images of {pairs.path} are already occluded. Drop --occlude.")
 

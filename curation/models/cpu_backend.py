@@ -49,7 +49,7 @@ class CpuBackend(Backend):
     def graph(self) -> ov.Model:
         return read_graph(self.model)
 
-    def engine(self, runtime: Runtime, *, keep: bool = True) -> Engine:
+    def engine(self, runtime: Runtime) -> Engine:
         calibration = runtime.calibration
         if calibration and calibration.weight_limit > weight_limit():
             raise CurationError(
@@ -66,12 +66,11 @@ class CpuBackend(Backend):
         if runtime.precision == "fp32" and self.model.multiplications >= HEAVY:
             graph.reshape([self.model.batch or 1, FACE_SIZE, FACE_SIZE, 3])
         compiled = compile_graph(graph, rest)
-        if keep:
-            compiled.export_model(stream := io.BytesIO())
-            with suppress(OSError):  # A full disk need not stop a run here.
-                write_checked(path, stream.getbuffer())
-                for old in newest_first(self._folder, "compiled")[COMPILED_KEPT:]:
-                    old.unlink()
+        compiled.export_model(stream := io.BytesIO())
+        with suppress(OSError):  # A full disk need not stop a run here.
+            write_checked(path, stream.getbuffer())
+            for old in newest_first(self._folder, "compiled")[COMPILED_KEPT:]:
+                old.unlink()
         return _engine(compiled)
 
     def calibrate(self, faces: Pixels) -> Calibration:

@@ -33,7 +33,7 @@ class OnnxBackend(Backend):
         self.hardware = gpu_name() if device == "cuda" else "cpu"
         self.precisions = ("fp16",) if device == "cuda" else ()
 
-    def engine(self, runtime: Runtime, *, keep: bool = True) -> Engine:
+    def engine(self, runtime: Runtime) -> Engine:
         proto = load_graph(self.model)
         graph = (halve(proto) if runtime.precision == "fp16" else proto).SerializeToString()
         if self.device == "cpu":

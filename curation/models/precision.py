@@ -1,6 +1,7 @@
 """Choose the fastest arithmetic that is accurate on the run's own faces."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -123,10 +124,11 @@ class _Trial:
     def _tries(self, precision: Precision) -> Iterator[tuple[Runtime, bool]]:
         """Each form of a precision, the fastest first, and whether any face overflowed it."""
         hashes = [content_hash(face.tobytes()) for face in self.to_check]
+        pending = self._exact
         for calibration in self._calibrations() if precision == "int8" else [None]:
             device = self.backend.device
             runtime = Runtime(device=device, precision=precision, calibration=calibration)
-            exact = self._exact
+            exact = pending.result()
             reduced = Lanes(self.backend.engine(runtime)).run(self.to_check)
             fair = usable(reduced) & usable(exact)
             overflowed = not fair.all()
@@ -147,6 +149,7 @@ class _Trial:
             yield fresh.model_copy(update={"grids": quiet})
 
     @cached_property
-    def _exact(self) -> Floats:
-        engine = self.backend.engine(Runtime(device=self.backend.device), keep=False)
-        return Lanes(engine).run(self.to_check)
+    def _exact(self) -> Future[Floats]:
+        """In the background, since calibration mostly compiles, which takes only one core."""
+        lanes = Lanes(self.backend.engine(Runtime(device=self.backend.device)))
+        return ThreadPoolExecutor(1).submit(lanes.run, self.to_check)

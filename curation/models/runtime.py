@@ -108,8 +108,8 @@ class Backend(ABC):
     """Those below float32 that it runs natively, the fastest first."""
 
     @abstractmethod
-    def engine(self, runtime: Runtime, *, keep: bool = True) -> Engine:
-        """Load the model. `keep` allows a compiled form to be cached."""
+    def engine(self, runtime: Runtime) -> Engine:
+        """Load the model."""
 
     def calibrate(self, faces: Pixels) -> Calibration:
         """Needed only where `precisions` has int8."""

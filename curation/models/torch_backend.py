@@ -28,7 +28,7 @@ class TorchBackend(Backend):
         self.precisions = ("fp16", "bf16") if native else ("fp16",)
         torch.backends.cudnn.allow_tf32 = False  # On by default, it gives float32 only 10 bits.
 
-    def engine(self, runtime: Runtime, *, keep: bool = True) -> Engine:
+    def engine(self, runtime: Runtime) -> Engine:
         return torch_engine(self.model, runtime.precision, [f"cuda:{gpu}" for gpu in gpus()])
 
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from curation.arrays import FACE_SIZE, Floats, Pixels
-from curation.errors import InputError, suggest
+from curation.errors import InputError
 from curation.images.template import TEMPLATE, displacement
+from curation.settings import OCCLUSIONS, check_occlusions
 
 if TYPE_CHECKING:
     from curation.images.detect import Detector
 
-KINDS = ("mask", "glasses", "sunglasses", "mask_sunglasses", "bars", "filter")
 STRAY_FACE_PIXELS = 20
 
 
@@ -27,7 +27,7 @@ class Occluded(NamedTuple):
 def occlude(
     pixels: Pixels,
     rng: np.random.Generator,
-    kinds: Sequence[str] = KINDS,
+    kinds: Sequence[str] = OCCLUSIONS,
     landmarks: Floats | None = None,
 ) -> Occluded:
     """A copy of an aligned crop with one occlusion. The same generator state gives the same one.
@@ -35,14 +35,14 @@ def occlude(
     Args:
         pixels: A 112x112 RGB crop. It is not changed.
         rng: Chooses the kind, shape, texture and colours.
-        kinds: Those of `KINDS` to choose from, each equally likely.
+        kinds: Those of `OCCLUSIONS` to choose from, each equally likely.
         landmarks: From `find_landmarks`. None takes the template, which suits frontal faces only.
     """
     from curation.occlusion import overlays, worn
     from curation.occlusion.canvas import Canvas
     from curation.occlusion.head import Head
 
-    check_kinds(kinds)
+    check_occlusions(kinds)
     if pixels.shape != (FACE_SIZE, FACE_SIZE, 3):
         raise InputError(f"Occlusion takes aligned 112x112 RGB crops, not shape {pixels.shape}.")
     painters = {
@@ -58,12 +58,6 @@ def occlude(
     canvas = Canvas(pixels, head.outline())
     painters[kind](canvas, head, rng)
     return Occluded(canvas.pixels, kind, canvas.coverage())
-
-
-def check_kinds(kinds: Sequence[str]) -> None:
-    for kind in kinds or [""]:
-        if kind not in KINDS:
-            raise InputError(f"'{kind}' is no kind of occlusion. {suggest(kind, KINDS)}")
 
 
 def find_landmarks(pixels: Pixels, detector: str = "yunet") -> Floats | None:

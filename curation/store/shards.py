@@ -4,6 +4,7 @@ A shard is two NumPy arrays in a row: a record for each image, then their vector
 written once and named after its own checksum, so damage is always noticed.
 """
 
+import hashlib
 import io
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +77,8 @@ def read_shard(path: Path, rows: Mask) -> Batch | None:
 
 def is_intact(path: Path) -> bool:
     try:
-        return content_hash(path.read_bytes()) == path.stem
+        with path.open("rb", buffering=0) as file:
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem
     except FileNotFoundError:
         return False
 

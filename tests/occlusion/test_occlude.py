@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from curation.errors import InputError
 from curation.images.template import TEMPLATE
-from curation.occlusion import KINDS, find_landmarks, occlude
+from curation.occlusion import find_landmarks, occlude
 from curation.occlusion.head import Head
 from curation.occlusion.textures import patterns
+from curation.settings import OCCLUSIONS
 from tests.images.material import crops_in, embed_with, faces_in
 
 SKIN = np.full((112, 112, 3), (197, 141, 113), np.uint8)
@@ -27,7 +28,7 @@ def at(picture, points):
     return picture[y, x]
 
 
-@given(seeds, st.sampled_from(KINDS), st.floats(0, 8))
+@given(seeds, st.sampled_from(OCCLUSIONS), st.floats(0, 8))
 def test_an_occlusion_is_seeded_and_leaves_its_input_alone(seed, kind, jitter):
     landmarks = TEMPLATE + np.random.default_rng(seed).normal(0, jitter, (5, 2))
     before = SKIN.copy()
@@ -77,8 +78,8 @@ def test_coverage_is_the_mean_change_inside_the_face(seed):
 
 def test_kinds_shapes_and_textures_vary():
     rng = np.random.default_rng(0)
-    assert {occlude(SKIN, rng).kind for _ in range(60)} == set(KINDS)
-    for kind in KINDS:
+    assert {occlude(SKIN, rng).kind for _ in range(60)} == set(OCCLUSIONS)
+    for kind in OCCLUSIONS:
         assert len({changed(kind, seed).tobytes() for seed in range(30)}) >= 29
     assert len({pattern.tobytes() for pattern in patterns()}) == 30
 
@@ -100,7 +101,7 @@ def test_no_face_is_covered_beyond_recognition(orl, yunet, sface, tmp_path):
     crops = list({p.parent: face.pixels for p, face in faces_in(orl, yunet, 10).items()}.values())
     embed, rng = embed_with(sface, tmp_path), np.random.default_rng(0)
     gallery = embed(crops)
-    for kind in KINDS:
+    for kind in OCCLUSIONS:
         covered = [
             occlude(c, rng, [kind], find_landmarks(c, str(yunet))).pixels for c in crops[:20]
         ]

@@ -23,4 +23,4 @@ def test_the_demo_finds_what_was_planted_and_can_be_verified_anywhere(cli, tmp_p
 def test_help_loads_nothing_heavy():
     code = "import sys, curation.cli as c; c.main(['--help']); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert loaded.isdisjoint({"polars", "pyarrow", "torch", "prefect", "cv2"})
+    assert loaded.isdisjoint({"numpy", "polars", "pyarrow", "torch", "prefect", "cv2"})

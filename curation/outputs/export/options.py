@@ -4,8 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from curation.occlusion import KINDS, check_kinds
-from curation.settings import Strict
+from curation.settings import OCCLUSIONS, Strict, check_occlusions
 
 
 class ExportOptions(Strict):
@@ -19,7 +18,7 @@ class ExportOptions(Strict):
     """Write RecordIO shuffled and without a header, for DALI. WebDataset is always shuffled."""
     occlude: float = Field(0.0, ge=0, le=1)
     """The share of the run's images to occlude, in place. Every identity keeps a clear one."""
-    occlusions: tuple[str, ...] = KINDS
+    occlusions: tuple[str, ...] = OCCLUSIONS
     """The kinds of occlusion to draw from."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Fixes the shuffling and the occlusions."""
@@ -28,7 +27,7 @@ class ExportOptions(Strict):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        check_kinds(self.occlusions)
+        check_occlusions(self.occlusions)
         if self.shuffle and self.format == "folders":
             raise ValueError("folders have no order to shuffle. Leave out shuffle.")
         return self
