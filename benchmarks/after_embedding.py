@@ -19,7 +19,7 @@ from benchmarks.measure import Measured, run
 from benchmarks.simulate import Recipe, simulate
 
 SIZES = {
-    "20k": Recipe(20_000, 400, 40_000, 860),
+    "2k": Recipe(2_000, 40, 4_000, 86),
     "130k": Recipe(130_000, 2_600, 250_000, 5_400),
     "1m": Recipe(1_000_000, 20_000, 490_000, 10_500),
     "10m": Recipe(10_000_000, 200_000, 490_000, 10_500),
@@ -27,7 +27,7 @@ SIZES = {
 
 
 def main(
-    size: Literal["20k", "130k", "1m", "10m"] = "130k",
+    size: Literal["2k", "130k", "1m", "10m"] = "130k",
     *,
     baseline: bool | None = None,
     reruns: bool = True,
@@ -37,7 +37,7 @@ def main(
     """Time `curate clean` on simulated embedding tables.
 
     Args:
-        size: The pool's images. The reference has 40k, 250k, 490k and 490k.
+        size: The pool's images. The reference has 4k, 250k, 490k and 490k.
         baseline: Also time the papers' script. Default: up to 130k, since it takes hours beyond.
         reruns: Also time runs with a new budget and with each new threshold.
         decay: How fast the embeddings' spectrum falls. 0 is flat, and the slowest to search.

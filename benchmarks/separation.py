@@ -5,6 +5,7 @@ python -m benchmarks.separation
 
 import time
 
+import cyclopts
 import numpy as np
 
 from benchmarks.simulate import Space
@@ -16,18 +17,18 @@ from curation.steps.separate_graph import least_conflicted_first
 THRESHOLD = 0.5
 
 
-def crowds() -> dict[str, Floats]:
+def crowds(count: int) -> dict[str, Floats]:
     space = Space(512)
     return {
-        "4,000 near 100 faces": space.near(np.repeat(space.people(100), 40, axis=0), 0.68),
-        "10,000 near one face": space.crowd(10_000),
-        "10,000 spread evenly in 32 dimensions": unit(space.random.standard_normal((10_000, 32))),
+        "in crowds of 40": space.near(np.repeat(space.people(count // 100), 40, axis=0), 0.68),
+        "near one face": space.crowd(count),
+        "spread evenly in 32 dimensions": unit(space.random.standard_normal((count, 32))),
     }
 
 
-def main() -> None:
+def main(identities: int = 10_000) -> None:
     print("identities | conflicts | keep-first | least-conflicted-first | kept | bound | seconds")
-    for name, centres in crowds().items():
+    for name, centres in crowds(identities).items():
         sizes = np.random.default_rng(0).integers(20, 60, len(centres))
         started = time.perf_counter()
         result = separate(centres, sizes, THRESHOLD)
@@ -36,8 +37,9 @@ def main() -> None:
         assert graph is not None
         greedy = least_conflicted_first(graph, sizes).sum()
         counts = degree.sum() // 2, result.keep_first, greedy, result.kept.sum(), result.upper_bound
-        print(name, *(f"{count:,}" for count in counts), f"{seconds:.1f}", sep=" | ")
+        cells = [f"{len(centres):,} {name}", *(f"{count:,}" for count in counts), f"{seconds:.1f}"]
+        print(*cells, sep=" | ")
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

@@ -1,6 +1,7 @@
 """The `curate` command."""
 
 import errno
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -56,6 +57,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # So that a scheduler's stop saves and cleans up as Ctrl-C does.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A name that the terminal cannot show must not cost the result.
+            sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with show_progress():
             return make_app()(arguments, exit_on_error=False, print_error=False) or 0

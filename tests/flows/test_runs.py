@@ -166,6 +166,14 @@ def test_prefect_yaml_runs_a_recipe_in_a_work_pool(served, tmp_path):
     assert (used["budget"], used["max_images"]) == (120, 4)
 
 
+def test_the_manuals_call_of_the_flow_from_python(served, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/scheduling.md").read_text()
+    code = page.split("```python")[1].split("```")[0] + "assert state.is_completed()"
+    variables = environment(tmp_path) | {"PREFECT_API_URL": f"{served.url}/api"}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=variables, check=True)
+    assert record(tmp_path / "runs/demo/latest")["counts"]["manifest_rows"] == 300
+
+
 def test_a_cron_schedule_fires_in_its_time_zone(served):
     query = {"deployments": {"name": {"any_": ["nightly"]}}, "sort": "EXPECTED_START_TIME_ASC"}
     run = until(lambda: served.ask("/flow_runs/filter", query), "the scheduler")[0]

@@ -4,7 +4,6 @@ import shutil
 import pytest
 
 import curation
-from curation.cli import main
 from curation.drawn import inputs
 from tests.planted import write
 
@@ -22,17 +21,6 @@ def curate(tmp_path):
         return curation.clean(
             source, folder / "run", references, cache=tmp_path / "cache", **settings
         )
-
-    return run
-
-
-@pytest.fixture
-def cli(capsys):
-    """Run `curate`, and return its exit status, output and messages."""
-
-    def run(*arguments):
-        status = main([str(argument) for argument in arguments])
-        return status, *capsys.readouterr()
 
     return run
 

@@ -1,5 +1,7 @@
-"""What `curate doctor` says, and what happens without an extra."""
+"""What `curate doctor` says, and what happens on a machine that lacks something."""
 
+import os
+import subprocess
 import sys
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import curation
 from curation.drawn import inputs
 from curation.errors import InputError
+from tests.planted import People
 
 
 def test_the_doctor_loads_given_files_and_tries_the_store(yunet, tmp_path):
@@ -35,3 +38,11 @@ def test_a_missing_extra_is_named(extra, module, source, settings, tmp_path, mon
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=f"needs the extra '{extra}'"):
         curation.clean(source, tmp_path / "run", **settings)
+
+
+def test_a_terminal_that_cannot_show_a_name_still_gets_the_answer(curate):
+    people = People(0)
+    run = curate({"josé": people.near(people.person(), 0.85, 5)})
+    command = [sys.executable, "-m", "curation", "explain", run.path, "josé"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"jos\xe9" in printed

@@ -4,19 +4,9 @@ import numpy as np
 import pytest
 
 import curation
-from curation.cli import main
 from tests.planted import People, unit, write
 
 REAL_NAME = "Real_Name"
-
-
-@pytest.fixture
-def cli(capsys):
-    def run(*arguments):
-        status = main([str(argument) for argument in arguments])
-        return status, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture(scope="session")

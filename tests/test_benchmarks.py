@@ -1,5 +1,6 @@
 """A ratio means something only if the baseline does the job and the measurement is right."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ RECIPE = Recipe(4000, 100, 2000, 50, leaked=0.05, leaked_images=0.01, copies=0.0
 def test_the_papers_script_drops_what_was_planted_and_little_else(tmp_path):
     truth, out = simulate(tmp_path, RECIPE), tmp_path / "manifest.parquet"
     command = [sys.executable, "-m", "benchmarks.papers_script", truth.pool, truth.reference, out]
-    subprocess.run(command, check=True, cwd=Path(__file__).parents[2])
+    subprocess.run(command, check=True, cwd=Path(__file__).parents[1])
 
     kept = (
         pl.read_parquet(truth.pool)["key"].is_in(pl.read_parquet(out)["key"].to_list()).to_numpy()
@@ -43,3 +44,39 @@ def test_peak_memory_is_the_commands_own():
     assert measured.output == "100000000\n"
     with pytest.raises(SystemExit, match="ZeroDivisionError"):
         run([sys.executable, "-c", "1 / 0"])
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("after_embedding 2k --no-reruns", "the product's time"),
+        ("coverage --identities 500 --kinds 20 --keep 50", "coverage"),
+        ("fuzz recordio --seconds 1", " 0 findings"),
+        ("fuzz_pairs lists 1", "no findings"),
+        ("interfaces tables 200", "sweep"),
+        ("reading --images 300 --rows 1000", "from one row group"),
+        ("report . --images 2000 --identities 50 --reference-images 6000", "diff: "),
+        ("separation --identities 400", "spread evenly"),
+        ("training_speed", "scoring 6,000"),
+    ],
+)
+def test_a_benchmark_runs_at_a_small_size(command, expected, tmp_path):
+    assert expected in benchmark(command, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("embedding --images 4", "matrix rate"),
+        ("images speed", "find landmarks and occlude"),
+        ("margin --images 400 --trials 1", "unlike: p99"),
+    ],
+)
+def test_a_benchmark_runs_on_real_faces(command, expected, shared, tmp_path):
+    assert expected in benchmark(command, tmp_path)
+
+
+def benchmark(command, folder):
+    variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    arguments = [sys.executable, "-m", *f"benchmarks.{command}".split()]
+    return subprocess.check_output(arguments, cwd=folder, env=variables, text=True)
