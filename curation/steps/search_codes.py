@@ -45,16 +45,16 @@ class Coder:
     def heads(self, vectors: Floats) -> Floats:
         return vectors if self.axes is None else vectors @ self.axes
 
-    def encode(self, vectors: Floats, reach: float | None = None) -> Codes:
-        """Round each head so that `reach`, or else its own largest value, becomes 127."""
+    def encode(self, vectors: Floats, reach: float | None = None, top: int = 127) -> Codes:
+        """Round each head so that `reach`, or else its own largest value, becomes `top`."""
         heads = self.heads(vectors)
         count, width = heads.shape
         largest = np.full(count, reach, np.float32) if reach else np.abs(heads).max(axis=1)
-        scale = np.maximum(largest, 1e-6) / 127
+        scale = np.maximum(largest, 1e-6) / top
         steps = heads / scale[:, None]
         rounded = np.rint(steps)
         values = np.zeros((count, padded(width)), np.int8)
-        values[:, :width] = np.clip(rounded, -127, 127, out=rounded) if reach else rounded
+        values[:, :width] = np.clip(rounded, -top, top, out=rounded) if reach else rounded
         steps -= rounded
 
         # Float32 itself may be off by this much in a rotated head, and so in each length.

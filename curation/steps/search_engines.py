@@ -1,4 +1,4 @@
-"""Exact products of int8 codes: by torch where that is fast, and by NumPy everywhere else."""
+"""Exact products of int8 codes: by torch or ONNX Runtime where fast, and else by NumPy."""
 
 import os
 from collections import deque
@@ -27,9 +27,14 @@ class Engine:
     block, tile = 1024, 2048
     """The queries and gallery rows in one product, which stays in the processor's cache."""
     most_threads = 64
+    query_top = 127
+    """The largest code of a query."""
 
     def load(self, values: NDArray[np.int8]) -> Any:
         return values
+
+    def load_queries(self, values: NDArray[np.int8]) -> Any:
+        return self.load(values)
 
     def multiply(self, queries: Any, tile: Any, reuse: Any = None) -> tuple[Any, Floats]:
         """The product, in the memory of `reuse` if given, and the largest value of each row."""
@@ -44,6 +49,13 @@ class Engine:
             return None
         places = np.flatnonzero(found)
         return places, part.ravel()[places].astype(np.float32)
+
+    def multiplies_exactly(self) -> bool:
+        """Without VNNI, pairs of products are added in 16 bits, which saturates silently."""
+        signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (64, 128))
+        queries, tile = signs * self.query_top, signs * 127
+        product, _ = self.multiply(self.load_queries(queries), self.load(tile))
+        return product.tolist() == (queries.astype(int) @ tile.astype(int).T).tolist()
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """`map` on a thread for each core, so that the work between products is shared too."""
@@ -66,6 +78,40 @@ class Engine:
     @contextmanager
     def _one_thread_each(self) -> Iterator[None]:
         yield
+
+
+class OnnxEngine(Engine):
+    """Multiplies in int8 on a CPU with AVX2 alone, where torch falls back to plain loops."""
+
+    cost = FLOAT_COST / 2
+    query_top = 63
+    """Seven bits, so that the sum of two products fits in 16."""
+
+    def __init__(self) -> None:
+        import onnx.parser
+        import onnxruntime
+
+        model = onnx.parser.parse_model(f"""
+            <ir_version: 8, opset_import: ["": 17]>
+            product (uint8[M, K] queries, int8[K, N] tile) => (int32[M, N] result)
+            <uint8 zero = {{{self.query_top}}}>
+            {{ result = MatMulInteger(queries, tile, zero) }}
+        """)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(
+            model.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+
+    def load(self, values: NDArray[np.int8]) -> Any:
+        return np.asfortranarray(values)
+
+    def load_queries(self, values: NDArray[np.int8]) -> Any:
+        return (values + self.query_top).view(np.uint8)
+
+    def multiply(self, queries: Any, tile: Any, reuse: Any = None) -> tuple[Any, Floats]:
+        [product] = self._session.run(None, {"queries": queries, "tile": tile.T})
+        return product, product.max(axis=1).astype(np.float32)
 
 
 class TorchEngine(Engine):
@@ -103,12 +149,6 @@ class TorchEngine(Engine):
         places = found.ravel().nonzero()[:, 0]
         return places.cpu().numpy(), part.ravel()[places].float().cpu().numpy()
 
-    def multiplies_exactly(self) -> bool:
-        """Without VNNI, oneDNN adds pairs of products in 16 bits, which saturates silently."""
-        signs = np.random.default_rng(0).choice(np.array([-127, 127], np.int8), (64, 128))
-        product, _ = self.multiply(self.load(signs), self.load(signs))
-        return np.array_equal(product.cpu().numpy(), signs.astype(int) @ signs.astype(int).T)
-
     @contextmanager
     def _one_thread_each(self) -> Iterator[None]:
         before = self.torch.get_num_threads()
@@ -121,9 +161,11 @@ class TorchEngine(Engine):
 
 @cache
 def fastest_engine(device: str) -> Engine:
-    # On other CPUs torch falls back to plain loops, far slower than a float32 product.
-    if device == "cpu" and not __cpu_features__.get("AVX512VNNI"):
-        return Engine()
-    engine = TorchEngine(device)
-    emulated = device == "cpu" and not engine.torch.backends.mkldnn.is_available()
-    return engine if not emulated and engine.multiplies_exactly() else Engine()
+    if device != "cpu" or __cpu_features__.get("AVX512VNNI"):
+        engine = TorchEngine(device)
+        emulated = device == "cpu" and not engine.torch.backends.mkldnn.is_available()
+        if not emulated and engine.multiplies_exactly():
+            return engine
+    if __cpu_features__.get("AVX2") and (plain := OnnxEngine()).multiplies_exactly():
+        return plain
+    return Engine()

@@ -92,8 +92,8 @@ class CodedScreen(Screen):
         self, block: Floats, limit: Floats, ceiling: Floats | None = None, start: int = 0
     ) -> Iterator[Survivors]:
         engine, count = self.engine, len(block)
-        codes = self.coder.encode(block)
-        queries = engine.load(np.pad(codes.values, ((0, padded(count) - count), (0, 0))))
+        codes = self.coder.encode(block, top=engine.query_top)
+        queries = engine.load_queries(np.pad(codes.values, ((0, padded(count) - count), (0, 0))))
         scale = codes.scale * np.float32(self.scale)
         lengths = np.stack([codes.error, codes.head, codes.tail])
         slacks = self.lengths @ lengths + np.float32(2 * rounding(block.shape[1]))

@@ -13,7 +13,7 @@ from curation.arrays import unit
 from curation.steps import search
 from curation.steps.search import Gallery
 from curation.steps.search_codes import Coder, plan_coder
-from curation.steps.search_engines import Engine, TorchEngine
+from curation.steps.search_engines import Engine, OnnxEngine, TorchEngine
 from curation.steps.search_exact import over
 from curation.steps.search_screen import CodedScreen, Screen
 
@@ -30,6 +30,7 @@ class DeviceEngine(TorchEngine):
 
 ENGINES = {
     "numpy": Engine,
+    "onnx": OnnxEngine,
     "int8": lambda: TorchEngine("cpu"),
     "device": lambda: DeviceEngine("cpu"),
 }
