@@ -24,7 +24,9 @@ from PIL import Image
 from benchmarks.measure import run
 from curation.arrays import FACE_SIZE, Floats, unit
 from curation.models.architecture import Architecture
+from curation.models.devices import cores
 from curation.sources import open_source, recordio
+from curation.steps.search_engines import fastest_engine
 
 SHARED = Path(__file__).parents[2] / "shared"
 IMAGES = {"cpu": 2000, "cuda": 400_000}
@@ -97,7 +99,6 @@ def torch_baseline(folder: Path, images: Decoded, device: str = "cuda") -> tuple
     from torch.utils.data import DataLoader
 
     from curation.models.checkpoint import load_network
-    from curation.models.devices import cores
 
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     network = load_network(folder / "backbone.pth").to(device)
@@ -128,7 +129,13 @@ def matrix_rate(precision: str) -> float:
     ones = torch.ones(2048, 2048)
     rates = [rate(np.matmul, ones.numpy()), rate(torch.matmul, ones)]
     if precision == "int8":
-        rates.append(rate(torch._int_mm, ones.to(torch.int8)))
+        engine, codes = fastest_engine("cpu"), np.ones(ones.shape, np.int8)
+        factors = [(engine.load_queries(codes), engine.load(codes))] * cores()
+
+        def on_every_core(*_: Any) -> None:
+            list(engine.map(lambda pair: engine.multiply(*pair), factors))
+
+        rates.append(cores() * rate(on_every_core, codes))
     elif precision == "bf16":
         rates.append(rate(torch.matmul, ones.bfloat16()))
     return max(rates)
