@@ -44,7 +44,7 @@ def write_pack(path: Path, count: int) -> None:
             turn, index = divmod(key, len(faces))
             shifted = np.roll(faces[index], divmod(turn, 12), (0, 1))
             Image.fromarray(shifted).save(jpeg := io.BytesIO(), "JPEG", quality=95)
-            pack.write(recordio.pack(key, key // 50, jpeg.getvalue()))
+            pack.write(recordio.pack(key, key // 2, jpeg.getvalue()))
 
 
 def write_models(folder: Path) -> None:

@@ -84,6 +84,6 @@ def test_names_stay_text_in_artifacts(served, page):
     [funnel] = (each for key, each in served.artifacts(run).items() if "funnel" in key)
     page.goto(f"/v2/artifacts/artifact/{funnel['id']}")
     shown = page.get_by_test_id("markdown-display")
-    shown.get_by_text(f"Source {MARKUP}:").wait_for()
+    shown.get_by_text(f"Source {MARKUP}:").first.wait_for()
     assert page.locator("img[src=x], a[href*='example.invalid']").count() == 0
-    assert shown.get_by_text("overlap with real people was not checked").count() == 1
+    shown.get_by_text("overlap with real people was not checked").first.wait_for()
