@@ -7,6 +7,7 @@
 faces and the demo's model, which is so small that what surrounds it shows.
 """
 
+import math
 import shutil
 import sys
 import tempfile
@@ -80,7 +81,7 @@ def compare(served: Served, calls: list[Call]) -> None:
 
     def by_flow(*_: Any) -> float:
         began = time.perf_counter()
-        state = served.finish(served.submit("timed"))
+        state = served.finish(served.submit("timed"), patience=math.inf)
         assert state["type"] == "COMPLETED", state
         return time.perf_counter() - began
 

@@ -17,8 +17,8 @@ PATIENCE = 240
 STEPS = ["read", "embed", "clean", "de-overlap", "label", "separate", "sample", "publish"]
 
 
-def until(found, what):
-    deadline = time.monotonic() + PATIENCE
+def until(found, what, patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (result := found()):
         assert time.monotonic() < deadline, f"Waited in vain for {what}."
         time.sleep(0.3)
@@ -140,9 +140,9 @@ class Served:
     def state(self, run):
         return self.ask(f"/flow_runs/{run}")["state"]
 
-    def finish(self, run):
+    def finish(self, run, patience=PATIENCE):
         ends = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
-        until(lambda: self.state(run)["type"] in ends, "the end of a run")
+        until(lambda: self.state(run)["type"] in ends, "the end of a run", patience)
         return self.state(run)
 
     def tasks(self, run, count):
