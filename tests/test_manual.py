@@ -40,7 +40,7 @@ ELSEWHERE = {
     "pip install": "test_wheel.py builds what it installs",
     "export ": "flows/test_runs.py",
     "prefect ": "flows/test_runs.py",
-    "python -m benchmarks.": "test_benchmarks.py runs each at a small size",
+    "python -m benchmarks.does_curation_help": "training/test_train.py, at a small size",
 }
 PYTHON_ELSEWHERE = {"queries.md": "report/test_queries.py", "scheduling.md": "flows/test_runs.py"}
 

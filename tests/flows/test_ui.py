@@ -86,4 +86,6 @@ def test_names_stay_text_in_artifacts(served, page):
     shown = page.get_by_test_id("markdown-display")
     shown.get_by_text(f"Source {MARKUP}:").first.wait_for()
     assert page.locator("img[src=x], a[href*='example.invalid']").count() == 0
-    shown.get_by_text("overlap with real people was not checked").first.wait_for()
+    # The page draws the code block again as it loads, so one look may find none.
+    note = shown.get_by_text("overlap with real people was not checked")
+    until(lambda: note.count() == 1, "the note, once")
