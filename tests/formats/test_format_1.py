@@ -1,0 +1,66 @@
+"""Everything that users stored with format 1 opens, whole."""
+
+import json
+
+import polars as pl
+import pytest
+
+import curation
+
+LATEST = "runs/nightly/latest"
+THIN = {"model": "thin.safetensors", "align": "never", "precision": "fp32", "cache": "store"}
+
+
+@pytest.mark.parametrize("folder", [LATEST, "table-run"])
+def test_a_run_opens_with_every_row_and_key(format_1, folder):
+    run = curation.open_run(folder)
+    for file in run.path.glob("*.parquet"):
+        stored = pl.read_parquet(file)
+        assert run.table(file.stem).select(stored.columns).collect().equals(stored)
+    for key, value in json.loads((run.path / "run.json").read_text()).items():
+        assert run.record[key] == value
+    assert curation.verify(run).ok
+
+
+def test_every_command_reads_a_run(format_1):
+    [leaked] = curation.explain(LATEST, "White/Female/13", show_reference=True)
+    assert (leaked["status"], leaked["matched_identity"]) == ("reference_overlap", "Real_Person_0")
+    assert curation.diff(LATEST, LATEST)["images"]["stayed"] == 33
+    [kept] = curation.sweep(LATEST, ["identity"], [0.5])["kept"]["identity"]
+    assert kept["selected"] == {"identities": 10, "images": 33}
+    exported = curation.export(LATEST, "export", format="recordio")
+    assert (exported["num_classes"], exported["num_image"]) == (10, 33)
+    assert not list((format_1 / "export").glob("*/"))
+
+
+def test_the_catalog_runs_on_the_store_and_embeds_nothing(format_1):
+    old = curation.open_run(LATEST)
+    new = curation.run("nightly")
+    datasets = new.record["sources"] + new.record["references"]
+    assert [each["newly_embedded"] for each in datasets] == [0, 0]
+    assert new.record["gates"].items() >= old.record["gates"].items()
+    assert new.record["counts"]["identities"] == old.record["counts"]["identities"]
+
+
+def test_the_store_lists_all_that_it_held(format_1, cli):
+    held = json.loads(cli("cache", "--cache", "store", "--json")[1])
+    assert [each["images"] for each in held["models"]] == [67]
+    assert [each["images"] for each in held["datasets"]] == [58, 9, 57]
+
+
+def test_a_table_is_curated_as_it_was(format_1):
+    old = curation.open_run("table-run").images.select("key", "status").collect()
+    new = curation.clean("table.parquet", "table-run", quality="off", cache="store")
+    assert new.images.select("key", "status").collect().equals(old)
+
+
+def test_a_probe_labels_as_one_fitted_now(format_1):
+    curation.probe("generated", "new.json", **THIN)
+    labels = [
+        curation.clean("real", "run", labeller=probe, quality="off", **THIN)
+        .identities.select("ethnicity", pl.col("ethnicity_confidence").round(2))
+        .collect()
+        for probe in ("probe.json", "new.json")
+    ]
+    assert labels[0]["ethnicity"].null_count() == 0
+    assert labels[0].equals(labels[1])
