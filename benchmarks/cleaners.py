@@ -13,9 +13,9 @@ import cyclopts
 import numpy as np
 import polars as pl
 
+from curation.algorithms.clustering import main_clusters, stranger_cut
+from curation.algorithms.identity_index import IdentityIndex
 from curation.arrays import unit
-from curation.steps.clean import main_clusters, stranger_cut
-from curation.steps.groups import Groups
 
 
 def main(table: Path, draws: int = 5) -> None:
@@ -29,7 +29,7 @@ def main(table: Path, draws: int = 5) -> None:
             np.append(own, random.choice(strangers, max(len(own) // 10, 1), replace=False))
         )
         planted.append(np.arange(len(mixed[-1])) >= len(own))
-    groups = Groups.of_sizes(np.array([len(rows) for rows in mixed]))
+    groups = IdentityIndex.of_sizes(np.array([len(rows) for rows in mixed]))
     vectors, intruder = vectors[np.concatenate(mixed)], np.concatenate(planted)
     print(f"{intruder.sum():,} intruders among {(~intruder).sum():,} true images")
 

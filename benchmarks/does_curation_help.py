@@ -19,15 +19,15 @@ import curation
 from benchmarks import noisy_pool
 from curation.arrays import Floats, unit
 from curation.cli.console import show_progress
+from curation.config.settings import Dataset, EmbedSettings
+from curation.config.training import TrainOptions
+from curation.datasets.embedding import embed_dataset
 from curation.drawn import inputs
 from curation.evaluation.evaluate import check_pairs, evaluate
-from curation.files import content_hash, fingerprint
-from curation.outputs.run import RECORD, Run
-from curation.outputs.schema import write_table
-from curation.pipeline.embedding import embed_dataset
-from curation.pipeline.train import train
-from curation.settings import Dataset, EmbedSettings
-from curation.training.options import TrainOptions
+from curation.files.hashing import content_hash, fingerprint
+from curation.runs.run import RECORD, Run
+from curation.runs.schema import write_table
+from curation.training.train import train
 
 MEASURES = ("accuracy", "eer", "fnmr_at_fmr_0.001")
 COLUMNS = ("source", "identity", "key", "content_hash")

@@ -22,11 +22,11 @@ import polars as pl
 from PIL import Image
 
 from benchmarks.measure import run
+from curation.algorithms.search.kernels import fastest_kernel
 from curation.arrays import FACE_SIZE, Floats, unit
 from curation.models.architecture import Architecture
 from curation.models.devices import cores
 from curation.sources import open_source, recordio
-from curation.steps.search_engines import fastest_engine
 
 SHARED = Path(__file__).parents[2] / "shared"
 IMAGES = {"cpu": 2000, "cuda": 400_000}
@@ -129,7 +129,7 @@ def matrix_rate(precision: str) -> float:
     ones = torch.ones(2048, 2048)
     rates = [rate(np.matmul, ones.numpy()), rate(torch.matmul, ones)]
     if precision == "int8":
-        engine, codes = fastest_engine("cpu"), np.ones(ones.shape, np.int8)
+        engine, codes = fastest_kernel("cpu"), np.ones(ones.shape, np.int8)
         factors = [(engine.load_queries(codes), engine.load(codes))] * cores()
 
         def on_every_core(*_: Any) -> None:

@@ -19,13 +19,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from curation.config.settings import OCCLUSIONS
 from curation.images.decode import decode
 from curation.images.measures import measure
 from curation.images.prepare import Face, Preparation
 from curation.images.quality import judge
 from curation.occlusion import find_landmarks, occlude
 from curation.occlusion.head import Head
-from curation.settings import OCCLUSIONS
 from tests.images.material import FAULTS, crops_in, embed_with, faces_in, files_in, plan, saved
 
 FACES = Path(__file__).parents[2] / "shared" / "faces"

@@ -8,17 +8,17 @@ import time
 import cyclopts
 import numpy as np
 
-from benchmarks.simulate import Space
+from benchmarks.simulate import EmbeddingCache
+from curation.algorithms.independent_set.crowd import find_conflicts
+from curation.algorithms.independent_set.graph import least_conflicted_first
+from curation.algorithms.independent_set.separate import separate
 from curation.arrays import Floats, unit
-from curation.steps.separate import separate
-from curation.steps.separate_crowd import find_conflicts
-from curation.steps.separate_graph import least_conflicted_first
 
 THRESHOLD = 0.5
 
 
 def crowds(count: int) -> dict[str, Floats]:
-    space = Space(512)
+    space = EmbeddingCache(512)
     return {
         "in crowds of 40": space.near(np.repeat(space.people(count // 100), 40, axis=0), 0.68),
         "near one face": space.crowd(count),

@@ -65,7 +65,7 @@ class Truth:
     leaked: Mask
 
 
-class Space:
+class EmbeddingCache:
     """Draws directions from one seeded distribution."""
 
     def __init__(self, width: int, decay: float = 0.5, seed: int = 0) -> None:
@@ -116,7 +116,7 @@ class Space:
 def simulate(folder: Path, recipe: Recipe) -> Truth:
     """Write `pool.parquet` and `reference.parquet` in `folder`, a block at a time."""
     folder.mkdir(parents=True, exist_ok=True)
-    space = Space(recipe.width, recipe.decay, recipe.seed)
+    space = EmbeddingCache(recipe.width, recipe.decay, recipe.seed)
     random, count = space.random, recipe.identities
     real = space.people(recipe.reference_identities)
     originals = _write_reference(folder / "reference.parquet", space, real, recipe)
@@ -151,7 +151,7 @@ def simulate(folder: Path, recipe: Recipe) -> Truth:
     return Truth(*paths, owner, intruder, leak, copy, crowded, duplicate_of, leaked)
 
 
-def _write_reference(path: Path, space: Space, real: Floats, recipe: Recipe) -> Floats:
+def _write_reference(path: Path, space: EmbeddingCache, real: Floats, recipe: Recipe) -> Floats:
     """Returns the images that the pool may copy: hard ones, far from their own centre."""
     owner, originals = space.owners(recipe.reference_images, len(real)), []
 

@@ -18,6 +18,7 @@ import torch
 from PIL import Image
 
 from curation.arrays import unit
+from curation.config.training import Augmentation, TrainOptions
 from curation.drawn.fit import drawn_faces
 from curation.evaluation.figures import summarise
 from curation.evaluation.scoring import Views, compare
@@ -27,7 +28,6 @@ from curation.training.batches import Batches
 from curation.training.hardware import open_hardware
 from curation.training.learner import new_network
 from curation.training.loop import fit
-from curation.training.options import Augmentation, TrainOptions
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -1,4 +1,4 @@
-"""The Python API. Settings are keyword arguments, named as in `curation.settings`.
+"""The Python API. Settings are keyword arguments, named as in `curation.config.settings`.
 
 Each function imports its own part of the package, so that a quick question starts quickly.
 """
@@ -7,15 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from curation.config.messages import validated
+from curation.config.recipe import Job, locate, name_datasets, with_located_files
+from curation.config.settings import EmbedSettings, Settings
+from curation.config.training import TrainOptions
 from curation.errors import InputError
-from curation.outputs.run import Run
-from curation.recipe import Job, locate, name_datasets, with_located_files
-from curation.settings import EmbedSettings, Settings
-from curation.training.options import TrainOptions
-from curation.validation import validated
+from curation.runs.run import Run
 
 if TYPE_CHECKING:
-    from curation.pipeline.verify import Verification
+    from curation.tools.verify import Verification
 
 Location = str | Path
 Locations = Location | Iterable[Location]
@@ -41,7 +41,7 @@ def run(
     recipe: str, catalog: Location | None = None, out: Location | None = None, **settings: Any
 ) -> Run:
     """Run a catalog's recipe. Without `out`, the run joins the recipe's folder of runs."""
-    from curation.catalog import Catalog
+    from curation.config.catalog import Catalog
     from curation.pipeline.curate import curate
     from curation.pipeline.history import curate_next
 
@@ -52,16 +52,16 @@ def run(
 
 def demo(out: Location = "demo-run", **settings: Any) -> Run:
     """Curate a small set of drawn faces with planted faults. Nothing is downloaded."""
-    from curation.catalog import DEMO, Catalog
+    from curation.config.catalog import DEMO, Catalog
+    from curation.config.yaml_file import YamlFile
     from curation.pipeline.curate import curate
-    from curation.yaml_file import YamlFile
 
     return curate(Catalog(YamlFile(Path.cwd(), {})).job(DEMO, settings), _path(out))
 
 
 def embed(source: Location, out: Location, **settings: Any) -> Result:
     """Write a source's embedding table to the Parquet file `out`, and return its counts."""
-    from curation.pipeline.embed_table import embed_table
+    from curation.tools.embed import embed_table
 
     [dataset] = name_datasets(_located(source))
     return embed_table(dataset, _path(out), _embedding(settings))
@@ -75,7 +75,7 @@ def probe(
     **settings: Any,
 ) -> Result:
     """Fit an ethnicity labeller on a labelled set's embeddings, and save it at `out`."""
-    from curation.pipeline.probe import make_probe
+    from curation.tools.probe import make_probe
 
     [dataset] = name_datasets(_located(source))
     own = validated(Settings, _here({"labels": labels, "fold": fold or {}}))
@@ -84,7 +84,7 @@ def probe(
 
 def verify(run: Run | Location, **settings: Any) -> "Verification":
     """Check a run's promises again. `settings` say where its model or store is now."""
-    from curation.pipeline.verify import verify
+    from curation.tools.verify import verify
 
     _embedding(settings)
     return verify(open_run(run), _here(settings))
@@ -94,14 +94,14 @@ def explain(
     run: Run | Location, name: str, source: str | None = None, *, show_reference: bool = False
 ) -> list[Result]:
     """Why the image or identity of this name was kept or dropped: one answer for each."""
-    from curation.outputs.explain import explain
+    from curation.tools.explain import explain
 
     return explain(open_run(run), name, source=source, show_reference=show_reference)
 
 
 def diff(old: Run | Location, new: Run | Location) -> Result:
     """What came and went between two runs, and which settings or inputs differ."""
-    from curation.outputs.diff import diff
+    from curation.tools.diff import diff
 
     return diff(open_run(old), open_run(new))
 
@@ -114,7 +114,7 @@ def sweep(
     **settings: Any,
 ) -> Result:
     """What other thresholds would keep. `settings` say where the model or store is now."""
-    from curation.pipeline.sweep import sweep
+    from curation.tools.sweep import sweep
 
     _embedding(settings)
     return sweep(open_run(run), vary, at, false_alarm_rate, _here(settings))
@@ -129,7 +129,7 @@ def export(run: Run | Location, out: Location, **options: Any) -> Result:
 
 def train(run: Run | Location, out: Location, real: Locations = (), **settings: Any) -> Result:
     """Fine-tune `model` on a run, or train ir50 from scratch. Also takes `TrainOptions`."""
-    from curation.pipeline.train import train
+    from curation.training.train import train
 
     options = {name: settings.pop(name) for name in TrainOptions.model_fields if name in settings}
     if "model" not in settings:
@@ -175,7 +175,7 @@ def validation_sets(
     detector: str | None = None,
 ) -> Result:
     """Build plain, barred and masked validation sets from a run's held-out identities."""
-    from curation.pipeline.validation import build_validation_sets
+    from curation.tools.validation_sets import build_validation_sets
 
     return build_validation_sets(
         open_run(run), _path(out), pairs=pairs, seed=seed, detector=detector
@@ -184,15 +184,15 @@ def validation_sets(
 
 def doctor(**settings: Any) -> list[Result]:
     """Which devices, runtimes and models are usable here, and how to mend the rest."""
-    from curation.pipeline.doctor import examine
+    from curation.tools.doctor import examine
 
     return [finding._asdict() for finding in examine(_embedding(settings))]
 
 
 def fetch(recipe: str, out: Location, catalog: Location | None = None, **settings: Any) -> Result:
     """Download a recipe's models into the folder `out`, for a machine with no network."""
-    from curation.catalog import Catalog
-    from curation.pipeline.fetch import fetch_models
+    from curation.config.catalog import Catalog
+    from curation.tools.fetch import fetch_models
 
     return fetch_models(Catalog.load(catalog).job(recipe, settings), _path(out))
 

@@ -5,12 +5,12 @@ from base64 import b64encode
 
 from prefect.artifacts import create_markdown_artifact
 
-from curation.files import fingerprint
+from curation.files.hashing import fingerprint
 from curation.flows.markdown import table, verbatim
-from curation.outputs import diff
-from curation.outputs.contact_sheet import contact_sheet
-from curation.outputs.run import Run
-from curation.outputs.summary import funnel, summarise
+from curation.report.contact_sheet import contact_sheet
+from curation.runs.run import Run
+from curation.runs.summary import funnel, summarise
+from curation.tools import diff
 
 
 def show(recipe: str, run: Run, previous: Run | None) -> None:

@@ -19,12 +19,12 @@ from prefect.schedules import Cron
 from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 
-from curation.catalog import Catalog
+from curation.config.catalog import Catalog
+from curation.config.recipe import Job
 from curation.errors import CurationError, InputError
 from curation.flows import form
 from curation.flows.recipe import served_recipe
 from curation.progress import log
-from curation.recipe import Job
 
 TAG = "face-curation"
 SECONDS_BETWEEN_LOOKS = 2

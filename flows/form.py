@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import WithJsonSchema
 
-from curation.recipe import Job
-from curation.settings import EmbedSettings, Settings
+from curation.config.recipe import Job
+from curation.config.settings import EmbedSettings, Settings
 
 _BOUNDS = {
     "minimum": "at least",

@@ -9,15 +9,15 @@ from prefect import State, flow
 from prefect.states import Completed, Failed
 from pydantic.json_schema import SkipJsonSchema
 
-from curation.catalog import Catalog
+from curation.config.catalog import Catalog
 from curation.errors import CurationError, GateError
 from curation.flows import artifacts, form
 from curation.flows.progress import shown_in_ui
 from curation.flows.tasks import LASTING, SECONDS_BEFORE_RETRIES, Result, Tasks
-from curation.outputs.run import Run
-from curation.outputs.summary import summarise
 from curation.pipeline.history import curate_next, latest
 from curation.progress import log
+from curation.runs.run import Run
+from curation.runs.summary import summarise
 
 
 @flow(name="curate-recipe", persist_result=False)

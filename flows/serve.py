@@ -7,7 +7,7 @@ from pathlib import Path
 
 import httpx
 
-from curation.catalog import Catalog
+from curation.config.catalog import Catalog
 from curation.errors import CurationError, InputError
 from curation.flows import server
 from curation.progress import log

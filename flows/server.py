@@ -20,7 +20,8 @@ from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
 from curation.errors import CurationError, InputError
-from curation.files import fingerprint, private_folder
+from curation.files.atomic import private_folder
+from curation.files.hashing import fingerprint
 
 HOST = "127.0.0.1"
 SECONDS_TO_END = 10

@@ -19,8 +19,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import curation
-from curation.catalog import Catalog
 from curation.cli import main, make_app
+from curation.config.catalog import Catalog
 from curation.drawn import inputs
 from curation.evaluation.packs import write_pack
 from curation.models import hub

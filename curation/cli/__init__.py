@@ -11,9 +11,9 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from curation.cli.console import show_progress
+from curation.config.messages import explain as explain_invalid  # `explain` is a module here
+from curation.config.settings import Settings
 from curation.errors import CurationError, InputError
-from curation.settings import Settings
-from curation.validation import explain as explain_invalid  # `explain` is a module here
 
 COMMANDS = {
     "demo": "clean:demo",

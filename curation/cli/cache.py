@@ -6,8 +6,8 @@ from cyclopts import App
 
 from curation.cli.console import show
 from curation.cli.options import Json
+from curation.config.settings import EmbedSettings
 from curation.errors import InputError
-from curation.settings import EmbedSettings
 
 app = App(help="Show what the embedding store holds, or remove some of it.")
 
@@ -47,7 +47,7 @@ def remove(
         dataset: A dataset's path. It need not exist any more.
         cache: The store's folder.
     """
-    from curation.recipe import locate
+    from curation.config.recipe import locate
     from curation.store import housekeeping
 
     folder = EmbedSettings(cache=cache).cache_folder

@@ -6,7 +6,7 @@ from curation.cli.console import show
 from curation.cli.options import Json, SettingsFlags, given
 
 if TYPE_CHECKING:
-    from curation.outputs.run import Run
+    from curation.runs.run import Run
 
 
 def clean(
@@ -61,7 +61,7 @@ def demo(*, out: str = "demo-run", json: Json = False, settings: SettingsFlags =
 
 
 def _show(run: "Run", as_json: bool) -> None:
-    from curation.outputs.summary import summarise
+    from curation.runs.summary import summarise
 
     text = summarise(run)
     data: dict[str, Any] = run.record | {"path": str(run.path)}

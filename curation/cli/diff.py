@@ -12,7 +12,7 @@ def diff(old: str, new: str, /, *, json: Json = False) -> None:
         new: The later run's folder.
     """
     from curation import api
-    from curation.outputs.diff import lines
+    from curation.tools.diff import lines
 
     result = api.diff(old, new)
     show("\n".join(lines(result)), result, json)

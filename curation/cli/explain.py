@@ -26,7 +26,7 @@ def explain(
         show_reference: Name the real person that was matched.
     """
     from curation import api
-    from curation.outputs.explain import lines
+    from curation.tools.explain import lines
 
     answers = api.explain(run, name, source, show_reference=show_reference)
     show("\n".join(lines(answers)), answers, json)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 from pydantic import BaseModel
 
-from curation.settings import EmbedSettings, Settings
+from curation.config.settings import EmbedSettings, Settings
 
 SettingsFlags = Annotated[Settings | None, Parameter(name="*", group="Settings")]
 EmbedFlags = Annotated[EmbedSettings | None, Parameter(name="*", group="Settings")]

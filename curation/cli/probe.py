@@ -4,7 +4,7 @@ from typing import Any
 
 from curation.cli.console import show
 from curation.cli.options import EmbedFlags, Json, given
-from curation.settings import Ethnicity
+from curation.config.settings import Ethnicity
 
 
 def probe(

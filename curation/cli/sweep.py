@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from curation.cli.console import show
 from curation.cli.options import Json
-from curation.outputs.wording import printable
+from curation.runs.wording import printable
 
 
 def sweep(

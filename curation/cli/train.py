@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 from curation.cli.console import show
 from curation.cli.options import Json, given
+from curation.config.training import TrainOptions
 from curation.progress import log
-from curation.training.options import TrainOptions
 
 TrainFlags = Annotated[
     TrainOptions | None, Parameter(name="*", group="Training", consume_multiple=True)

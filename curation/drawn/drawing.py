@@ -19,7 +19,7 @@ INK, WHITE = np.array([36.0, 26, 30]), np.array([250.0, 250, 246])
 SUBPIXEL_BITS = 4
 
 
-class Canvas:
+class Drawing:
     """Paints shapes in a scene's pose. The nearer a shape, the further a turn moves it."""
 
     def __init__(self, scene: Scene) -> None:
@@ -45,7 +45,7 @@ class Canvas:
 
 
 def draw(person: Person, scene: Scene) -> Pixels:
-    canvas = Canvas(scene)
+    canvas = Drawing(scene)
     for part in (_head, _marks, _eyes, _nose, _mouth):
         part(canvas, person, scene)
     level, across, down, warmth = scene.light.tolist()
@@ -63,7 +63,7 @@ def _band(centre: complex, width: float, top: NDArray, bottom: NDArray) -> Point
     return centre + np.concatenate([width * SPAN + 1j * top, (width * SPAN + 1j * bottom)[::-1]])
 
 
-def _head(canvas: Canvas, person: Person, scene: Scene) -> None:
+def _head(canvas: Drawing, person: Person, scene: Scene) -> None:
     width, jaw, chin, ears = person.head
     length, volume, streak_at, streak_width, *fringe = person.cut
     half = 36 + 9 * width
@@ -95,7 +95,7 @@ def _head(canvas: Canvas, person: Person, scene: Scene) -> None:
     canvas.fill(np.append(tips, 0.5 * tips.real[[-1, 0]] - 4j), person.streak, near=-0.7)
 
 
-def _marks(canvas: Canvas, person: Person, scene: Scene) -> None:
+def _marks(canvas: Drawing, person: Person, scene: Scene) -> None:
     _, _, freckles, blush, side_of_mole, mole_x, mole_y = person.marks
     for side in (-1, 1):
         cheek = side * 24 + 73j
@@ -110,7 +110,7 @@ def _marks(canvas: Canvas, person: Person, scene: Scene) -> None:
     canvas.fill(_oval(mole, 1.6, 1.6), 0.35 * person.skin, near=-0.3)
 
 
-def _eyes(canvas: Canvas, person: Person, scene: Scene) -> None:
+def _eyes(canvas: Drawing, person: Person, scene: Scene) -> None:
     width, height, slant, lashes = person.eyes
     weight, lift, tilt, arch, length = person.brows
     wide, tall = 7 + 4.5 * width, (3.6 + 4 * height) * (1 - 0.1 * scene.smile)
@@ -133,7 +133,7 @@ def _eyes(canvas: Canvas, person: Person, scene: Scene) -> None:
         canvas.line(3.6 * SPAN + 1j * (50 - ARCH), scene.glasses, near=0.2)
 
 
-def _nose(canvas: Canvas, person: Person, scene: Scene) -> None:
+def _nose(canvas: Drawing, person: Person, scene: Scene) -> None:
     width, height, shade = person.nose
     wide = 4 + 7 * width
     shape = _band(72j, wide, -(4 + 13 * height) * ARCH ** (0.5 + 2 * height), 4 * ARCH**0.5)
@@ -143,7 +143,7 @@ def _nose(canvas: Canvas, person: Person, scene: Scene) -> None:
     canvas.line(shape[len(SPAN) :], 0.55 * person.skin, near=0.4)
 
 
-def _mouth(canvas: Canvas, person: Person, scene: Scene) -> None:
+def _mouth(canvas: Drawing, person: Person, scene: Scene) -> None:
     width, fullness = person.mouth
     wide = 11 + 7 * width + scene.smile
     parting, gap = (3 + 1.8 * scene.smile) * ARCH - 1, 3 * scene.gape * ARCH

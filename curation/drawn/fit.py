@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from curation.arrays import FACE_SIZE
+from curation.config.training import TrainOptions
 from curation.drawn.drawing import draw
 from curation.drawn.inputs import MODEL
 from curation.drawn.people import Person, Scene
@@ -16,7 +17,6 @@ from curation.training.batches import FacesInMemory
 from curation.training.hardware import open_hardware
 from curation.training.learner import new_network
 from curation.training.loop import fit
-from curation.training.options import TrainOptions
 
 POPULATION = 1
 """The first part of each person's seed. The demo's own people come from another population."""

@@ -3,8 +3,8 @@
 import numpy as np
 
 from curation.arrays import Pixels
+from curation.config.settings import OCCLUSIONS
 from curation.occlusion import Occluded, find_landmarks, occlude
-from curation.settings import OCCLUSIONS
 
 CLEAR = "none"
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from curation.config.settings import OCCLUSIONS, EmbedSettings, check_occlusions
 from curation.errors import CurationError, InputError
 from curation.evaluation import measures
 from curation.evaluation.covering import CLEAR
@@ -20,9 +21,9 @@ from curation.evaluation.figures import (
 from curation.evaluation.images import image_names, open_images
 from curation.evaluation.pairs import Pairs, read_pairs
 from curation.evaluation.scoring import Scorer, compare
-from curation.files import fingerprint, replacing
+from curation.files.atomic import replacing
+from curation.files.hashing import fingerprint
 from curation.progress import log
-from curation.settings import OCCLUSIONS, EmbedSettings, check_occlusions
 
 
 def evaluate(

@@ -9,7 +9,7 @@ import polars as pl
 
 from curation.errors import InputError
 from curation.evaluation import packs
-from curation.files import content_hash
+from curation.files.hashing import content_hash
 from curation.sources.delimited import HEADER_WITHIN, heading, parse_rows
 
 MAX_PACK_BYTES = 4 << 30

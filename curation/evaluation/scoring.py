@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from curation.arrays import FACE_SIZE, Floats, Pixels, unit
+from curation.config.settings import EmbedSettings
 from curation.evaluation.covering import cover
 from curation.evaluation.images import Read, image_names
 from curation.evaluation.pairs import Pairs
-from curation.files import content_hash, fingerprint
+from curation.files.hashing import content_hash, fingerprint
 from curation.images.decode import decode
 from curation.images.prepare import Preparation
 from curation.images.survey import SAMPLE_SIZE, plan_preparation
@@ -25,7 +26,6 @@ from curation.models.precision import plan_runtime
 from curation.models.runtime import Runtime
 from curation.occlusion import find_landmarks
 from curation.progress import track
-from curation.settings import EmbedSettings
 
 IMAGES_AT_ONCE = 256
 PAIRS_AT_ONCE = 16_384

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from curation.arrays import FACE_SIZE, Floats, Pixels
-from curation.files import fingerprint
+from curation.files.hashing import fingerprint
 from curation.images import template
 from curation.images.decode import decode
 from curation.images.measures import MEASURES, measure

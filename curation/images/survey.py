@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from curation.arrays import Pixels
+from curation.config.settings import Align, Colours
 from curation.errors import InputError
 from curation.images import template
 from curation.images.decode import decode
 from curation.images.prepare import Preparation
 from curation.progress import log
-from curation.settings import Align, Colours
 
 if TYPE_CHECKING:
     from curation.images.detect import Detector
@@ -85,8 +85,8 @@ def _images(sample: list[bytes | None]) -> Iterable[Pixels]:
 
 
 def _with_detector(name: str, detector: str) -> Preparation:
+    from curation.config.named_models import NAMED
     from curation.images.detect import load_detector
-    from curation.models.hub import NAMED
 
     try:
         loaded = load_detector(detector)

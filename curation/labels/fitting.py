@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, log_loss
 
 from curation.arrays import Floats, Ints
+from curation.config.settings import ETHNICITIES
 from curation.errors import InputError
 from curation.labels.groups import membership
 from curation.labels.probe import Probe
-from curation.settings import ETHNICITIES
 
 FOLDS = 5
 STRENGTHS = (0.001, 0.004, 0.016, 0.064, 0.25)
@@ -21,7 +21,7 @@ STRENGTHS = (0.001, 0.004, 0.016, 0.064, 0.25)
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedProbe:
     probe: Probe
     groups: list[str]
     confusion: Ints
@@ -34,7 +34,7 @@ class Fitted:
 
 def fit_probe(
     vectors: Floats, labels: NDArray[Any], people: NDArray[Any], fold: Mapping[str, str]
-) -> Fitted:
+) -> FittedProbe:
     """Fit on every row, and cross-validate with all of a person's rows in one fold."""
     classes, target = np.unique(labels, return_inverse=True)
     members = membership(classes.tolist(), fold)
@@ -76,7 +76,7 @@ def fit_probe(
         classes=classes.tolist(), weights=weights.tolist(), bias=(bias - weights @ mean).tolist()
     )
     names = [ETHNICITIES[group] for group in groups]
-    return Fitted(probe, names, confusion_matrix(truth, answers, labels=groups))
+    return FittedProbe(probe, names, confusion_matrix(truth, answers, labels=groups))
 
 
 def _folds(target: Ints, people: NDArray[Any], classes: NDArray[Any]) -> Ints:

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from curation.arrays import Floats
+from curation.config.settings import ETHNICITIES
 from curation.errors import InputError
-from curation.settings import ETHNICITIES
 
 # The multiracial study's fold, with the spellings of FairFace, deepface, FRCSyn, RFW and BUPT.
 SPELLINGS = {

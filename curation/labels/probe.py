@@ -6,9 +6,10 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from curation import files
 from curation.arrays import Floats
 from curation.errors import InputError, suggest
+from curation.files.atomic import replacing
+from curation.files.hashing import fingerprint
 from curation.progress import log
 
 MAX_FILE_BYTES = 16 << 20
@@ -40,7 +41,7 @@ class Probe(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        return files.fingerprint(self.classes, self.bias, self.weights)
+        return fingerprint(self.classes, self.bias, self.weights)
 
     @property
     def reads(self) -> Literal["embeddings"]:
@@ -58,7 +59,7 @@ class Probe(BaseModel):
         return (odds / odds.sum(axis=1, keepdims=True)).astype(np.float32)
 
     def save(self, path: Path) -> None:
-        with files.replacing(path, mode=0o666) as scratch:
+        with replacing(path, mode=0o666) as scratch:
             scratch.write_text(self.model_dump_json(), encoding="utf-8")
 
     @classmethod

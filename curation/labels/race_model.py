@@ -12,7 +12,7 @@ import numpy as np
 
 from curation.arrays import FACE_SIZE, Floats, Pixels
 from curation.errors import CurationError, InputError
-from curation.files import fingerprint, sha256
+from curation.files.hashing import fingerprint, sha256
 from curation.progress import log
 
 INPUT_SIZE = (224, 224)

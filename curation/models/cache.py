@@ -7,7 +7,7 @@ from typing import TypeVar
 import xxhash
 from pydantic import BaseModel, ValidationError
 
-from curation.files import private_folder, replacing
+from curation.files.atomic import private_folder, replacing
 
 Record = TypeVar("Record", bound=BaseModel)
 _DIGEST_SIZE = 16

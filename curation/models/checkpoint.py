@@ -16,7 +16,7 @@ from safetensors import safe_open
 from safetensors.torch import save
 
 from curation.errors import InputError
-from curation.files import replacing
+from curation.files.atomic import replacing
 from curation.models import families
 from curation.models.architecture import Architecture
 from curation.models.formats import file_format, gist, naming

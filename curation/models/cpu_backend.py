@@ -12,7 +12,7 @@ import openvino.opset13 as ops
 
 from curation.arrays import FACE_SIZE, Pixels
 from curation.errors import CurationError
-from curation.files import content_hash, fingerprint
+from curation.files.hashing import content_hash, fingerprint
 from curation.models import calibrate, int8
 from curation.models.cache import model_folder, newest_first, read_checked, write_checked
 from curation.models.devices import cores

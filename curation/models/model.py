@@ -4,15 +4,15 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from curation import files
+from curation.config.settings import EmbedSettings
 from curation.errors import InputError
+from curation.files.hashing import fingerprint, sha256
 from curation.models import hub
 from curation.models.architecture import ChannelOrder, Scaling
 from curation.models.cache import model_folder, read_record, write_record
 from curation.models.devices import embedding_device
 from curation.models.formats import Format, file_format, naming
 from curation.models.runtime import Frozen
-from curation.settings import EmbedSettings
 
 RECOGNITION_VERSION = 2
 """Raise this when a file would be recognised differently, so that it is opened afresh."""
@@ -45,7 +45,7 @@ class Model(Frozen):
     @property
     def fingerprint(self) -> str:
         """Names what decides an embedding: the weights, the channel order and the scaling."""
-        return files.fingerprint(self.sha256, self.channel_order, self.scaling)
+        return fingerprint(self.sha256, self.channel_order, self.scaling)
 
     def describe(self) -> dict[str, Any]:
         facts = self.model_dump(
@@ -68,7 +68,7 @@ class Model(Frozen):
 def open_model(settings: EmbedSettings) -> Model:
     """Check that the embedder loads, and describe it. An unchanged file is loaded only once."""
     path = hub.fetch(settings.model, option="--model")
-    key = files.fingerprint(
+    key = fingerprint(
         RECOGNITION_VERSION, path, settings.model, settings.channel_order, settings.scaling
     )
     record = model_folder(settings.cache_folder, "opened") / key
@@ -84,11 +84,11 @@ def open_model(settings: EmbedSettings) -> Model:
 def _stamp(path: Path, companions: tuple[str, ...]) -> str:
     paths = [path, *(path.parent / name for name in companions)]
     stats = [each.stat() for each in paths if each.exists()]
-    return files.fingerprint([(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats])
+    return fingerprint([(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats])
 
 
 def _digest(path: Path, companions: tuple[str, ...]) -> str:
-    digests = [files.sha256(each) for each in (path, *(path.parent / name for name in companions))]
+    digests = [sha256(each) for each in (path, *(path.parent / name for name in companions))]
     return hashlib.sha256("".join(digests).encode()).hexdigest() if companions else digests[0]
 
 

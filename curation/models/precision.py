@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from curation.arrays import Floats, Pixels
-from curation.files import content_hash, fingerprint
+from curation.config.settings import EmbedSettings
+from curation.files.hashing import content_hash, fingerprint
 from curation.models.accuracy import FEWEST_CHECK_IMAGES, MOST_ERROR, PASS_MARK, measure_error
 from curation.models.cache import model_folder, newest_first, read_record, write_record
 from curation.models.devices import embedding_device
@@ -19,7 +20,6 @@ from curation.models.lanes import Lanes
 from curation.models.model import Model
 from curation.models.runtime import Backend, Calibration, Precision, Runtime, UnsupportedError
 from curation.progress import log
-from curation.settings import EmbedSettings
 
 CALIBRATION_IMAGES = 24
 CHECK_IMAGES = 64

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from curation.arrays import Pixels
 from curation.errors import InputError
-from curation.files import fingerprint
+from curation.files.hashing import fingerprint
 
 Device = Literal["cpu", "cuda"]
 Precision = Literal["fp32", "bf16", "fp16", "int8"]

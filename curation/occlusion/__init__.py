@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from curation.arrays import FACE_SIZE, Floats, Pixels
+from curation.config.settings import OCCLUSIONS, check_occlusions
 from curation.errors import InputError
 from curation.images.template import TEMPLATE, displacement
-from curation.settings import OCCLUSIONS, check_occlusions
 
 if TYPE_CHECKING:
     from curation.images.detect import Detector

@@ -1,1 +1,1 @@
-"""What a run leaves behind, and the ways to read it."""
+"""A run's images as trainers take them."""

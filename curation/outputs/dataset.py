@@ -9,8 +9,8 @@ import torch
 from torch.utils.data import Dataset
 
 from curation.arrays import Pixels
-from curation.outputs.run import Run
 from curation.outputs.training_set import TrainingSet
+from curation.runs.run import Run
 
 
 def signed_tensor(pixels: Pixels) -> torch.Tensor:

@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from curation.arrays import FACE_SIZE, Ints, Pixels
 from curation.errors import InputError
-from curation.files import content_hash
+from curation.files.hashing import content_hash
 from curation.images.prepare import Preparation
 from curation.images.survey import SAMPLE_SIZE, plan_preparation
 from curation.models.devices import cores
-from curation.outputs.faces import Faces
-from curation.outputs.run import Run
 from curation.progress import log, track
+from curation.runs.faces import Faces
+from curation.runs.run import Run
 from curation.sources import Listing, Reader, open_source
 from curation.store.memo import Memo
 

@@ -3,16 +3,16 @@
 import shutil
 from pathlib import Path
 
+from curation.config.recipe import Job
+from curation.config.settings import Dataset
+from curation.datasets.workers import Workers, open_workers
 from curation.errors import GateError, InputError
-from curation.outputs.folder import publishing
-from curation.outputs.run import INPUTS, Run, owned
-from curation.pipeline.crew import Crew, hire
+from curation.files.publishing import publishing
 from curation.pipeline.intake import Intake, read_job
 from curation.pipeline.record import broken_gates
 from curation.pipeline.rounds import Runner, Timed, directly, run_round
 from curation.progress import log
-from curation.recipe import Job
-from curation.settings import Dataset
+from curation.runs.run import INPUTS, Run, owned
 
 __all__ = ["Runner", "curate", "directly"]
 
@@ -33,12 +33,12 @@ def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | No
     out = out.expanduser().resolve()
     _keep_out_of_inputs(job, out)
     try:
-        with publishing(out, owned, "a run") as folder, hire(job.settings) as crew:
+        with publishing(out, owned, "a run") as folder, open_workers(job.settings) as workers:
             step = Timed(runner)
-            intake = step("read", lambda: _read(job, folder, crew))
+            intake = step("read", lambda: _read(job, folder, workers))
             if unless_like and _repeats(intake, unless_like):
                 raise _Unchanged
-            _enforce_gates(job, _rounds(intake, folder, step, crew), out)
+            _enforce_gates(job, _rounds(intake, folder, step, workers), out)
     except _Unchanged:
         assert unless_like is not None
         log.info(f"The inputs and settings are unchanged since {unless_like.path.name}.")
@@ -46,8 +46,8 @@ def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | No
     return Run.open(out)
 
 
-def _read(job: Job, folder: Path, crew: Crew) -> Intake:
-    intake = read_job(_draw(job, folder) if job.drawn else job, crew)
+def _read(job: Job, folder: Path, workers: Workers) -> Intake:
+    intake = read_job(_draw(job, folder) if job.drawn else job, workers)
     if job.refine:
         from curation.pipeline.refine import check_refinable
 
@@ -55,12 +55,12 @@ def _read(job: Job, folder: Path, crew: Crew) -> Intake:
     return intake
 
 
-def _rounds(intake: Intake, folder: Path, step: Timed, crew: Crew) -> Run:
+def _rounds(intake: Intake, folder: Path, step: Timed, workers: Workers) -> Run:
     if (refine := intake.job.refine) is None:
-        return run_round(intake, folder, step, crew).run
+        return run_round(intake, folder, step, workers).run
     from curation.pipeline.refine import second_round
 
-    return second_round(intake, refine, run_round(intake, folder, step, crew), step, crew)
+    return second_round(intake, refine, run_round(intake, folder, step, workers), step, workers)
 
 
 def _repeats(intake: Intake, run: Run) -> bool:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from curation.algorithms import measures
+from curation.algorithms.measures import Portraits, nearest_other, portraits, some
 from curation.arrays import Floats, Ints, Mask
-from curation.outputs.report.evidence import Evidence, Nearest
 from curation.pipeline.pool import Pool
 from curation.pipeline.tables import Tables
-from curation.steps import measures
-from curation.steps.measures import Portraits, nearest_other, portraits, some
-from curation.steps.verdicts import NEAR_IDENTITY, Reason
+from curation.report.evidence import Evidence, Nearest
+from curation.runs.verdicts import NEAR_IDENTITY, Reason
 
 MEASURED_IDENTITIES = 10_000
 """Of each source. Uniqueness falls as a set grows, so larger sources compare at this size."""

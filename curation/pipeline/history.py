@@ -6,11 +6,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from curation.config.recipe import Job
 from curation.errors import InputError
-from curation.outputs.run import Run
 from curation.pipeline.curate import Runner, curate, directly
 from curation.progress import log
-from curation.recipe import Job
+from curation.runs.run import Run
 
 LATEST = "latest"
 

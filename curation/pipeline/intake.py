@@ -11,19 +11,19 @@ import numpy as np
 import polars as pl
 
 from curation import extras
+from curation.algorithms.clustering import MAX_IMAGES_PER_IDENTITY, stranger_median
+from curation.config.recipe import Job
+from curation.config.settings import Settings
+from curation.datasets.embedding import Embedded, embed
+from curation.datasets.reading import Images, Input, Table, check_models, open_datasets, read
+from curation.datasets.workers import Workers
 from curation.errors import InputError
-from curation.files import fingerprint, sha256
+from curation.files.hashing import fingerprint, sha256
 from curation.labels import Labeller
 from curation.models.devices import resolve_device
 from curation.models.model import Model
-from curation.pipeline.crew import Crew
-from curation.pipeline.embedding import Embedded, embed
-from curation.pipeline.inputs import Images, Input, Table, check_models, open_datasets, read
 from curation.pipeline.labelling import labeller_for, supplied_labels
 from curation.pipeline.pool import Pool, make_pool
-from curation.recipe import Job
-from curation.settings import Settings
-from curation.steps.clean import MAX_IMAGES_PER_IDENTITY, stranger_median
 
 _NO_EFFECT = {"cache", "workers", "scheduler", "device", "model", "detector", "labeller", "labels"}
 """Settings that change no result, or only through content that is named otherwise."""
@@ -79,17 +79,17 @@ class Pools:
         return max(part.margin for part in (*self.sources.parts, *self.references.parts))
 
 
-def read_job(job: Job, crew: Crew, *, labels: bool = True) -> Intake:
+def read_job(job: Job, workers: Workers, *, labels: bool = True) -> Intake:
     """Read every dataset, and refuse whatever can be refused before the long work."""
     settings = job.settings
     if settings.cleaner == "hdbscan":
         extras.require("hdbscan")
-    if not crew.remote:
+    if not workers.remote:
         resolve_device(settings.device)
     opened = open_datasets(job.references, reference=True)
     opened += open_datasets(job.sources, reference=False)
     model = check_models(opened, settings)
-    inputs = [read(each, settings, crew, check_colours=True) for each in opened]
+    inputs = [read(each, settings, workers, check_colours=True) for each in opened]
     references, sources = inputs[: len(job.references)], inputs[len(job.references) :]
     for source in sources:
         _check_source(source, references)
@@ -101,12 +101,14 @@ def read_job(job: Job, crew: Crew, *, labels: bool = True) -> Intake:
     return Intake(job, sources, references, model, supplied, labeller)
 
 
-def embed_job(intake: Intake, crew: Crew) -> Pools:
+def embed_job(intake: Intake, workers: Workers) -> Pools:
     settings, count = intake.job.settings, len(intake.references)
     check = partial(_check_strangers, settings=settings)
     # References go first, since a broken one stops the run.
     embedded: list[Embedded] = []
-    for each in embed([*intake.references, *intake.sources], intake.model, settings, crew, check):
+    for each in embed(
+        [*intake.references, *intake.sources], intake.model, settings, workers, check
+    ):
         check(each)
         if len(embedded) < count:
             _check_reference(each, settings)

@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 
 from curation.arrays import Floats, Ints
+from curation.config.settings import Settings
+from curation.datasets.embedding import cropper, missing_rows
+from curation.datasets.reading import Images, Input
+from curation.datasets.workers import Workers
 from curation.errors import InputError
 from curation.labels import Labeller, open_labeller
 from curation.labels.groups import decide, fold
-from curation.pipeline.crew import Crew
-from curation.pipeline.embedding import cropper, missing_rows
-from curation.pipeline.inputs import Images, Input
 from curation.pipeline.pool import Pool
 from curation.pipeline.stages import State
 from curation.progress import counted, log
-from curation.settings import Settings
-from curation.store.embeddings import Space
+from curation.store.embedding_cache import EmbeddingCache
 
 CENTRAL_IMAGES = 3
 FACES_PER_BATCH = 16
@@ -51,7 +51,7 @@ def labeller_for(
 
 
 def label(
-    state: State, supplied: pl.DataFrame, labeller: Labeller | None, crew: Crew
+    state: State, supplied: pl.DataFrame, labeller: Labeller | None, workers: Workers
 ) -> pl.DataFrame:
     """The label columns of identities.parquet, in the pool's order.
 
@@ -79,7 +79,7 @@ def label(
     rows = rows[np.arange(len(rows)) - np.searchsorted(owner, owner) < CENTRAL_IMAGES]
 
     identities, firsts, counts = np.unique(pool.groups.owner[rows], True, False, True)
-    each = _probabilities(pool, rows, labeller, settings, crew)
+    each = _probabilities(pool, rows, labeller, settings, workers)
     mean = (np.add.reduceat(each, firsts) / counts[:, None]).astype(np.float32)
     decided = decide(mean, labeller.classes, settings.fold, settings.label_confidence)
     rounded = mean.astype(np.float64).round(4).tolist()
@@ -95,7 +95,7 @@ def label(
 
 
 def _probabilities(
-    pool: Pool, rows: Ints, labeller: Labeller, settings: Settings, crew: Crew
+    pool: Pool, rows: Ints, labeller: Labeller, settings: Settings, workers: Workers
 ) -> Floats:
     if labeller.reads == "embeddings":
         blocks = np.array_split(rows, len(rows) // 8192 + 1)
@@ -109,12 +109,12 @@ def _probabilities(
             continue
         # The model is slow, so its answers are stored by content just as embeddings are.
         keys = labeller.fingerprint, images.preparation.fingerprint
-        space = Space(settings.cache_folder, *keys, width)
+        space = EmbeddingCache(settings.cache_folder, *keys, width)
         hashes = pool.items(index, rows[here])["content_hash"]
         items = images.items.filter(pl.col("content_hash").is_in(hashes.implode()))
         missing = missing_rows(items, space.find(items["content_hash"]))
         if missing.height:
-            crops = crew.map(cropper(images), missing.iter_slices(FACES_PER_BATCH))
+            crops = workers.map(cropper(images), missing.iter_slices(FACES_PER_BATCH))
             title = f"label {images.dataset.name}"
             crops = counted(crops, title, missing.height, lambda batch: len(batch.hashes))
             batches = (each.through(labeller.probabilities, width) for each in crops)

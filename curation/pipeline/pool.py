@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from curation.algorithms.identity_index import IdentityIndex
 from curation.arrays import Ints
-from curation.files import content_hash, fingerprint
-from curation.pipeline.embedding import Embedded
-from curation.steps.groups import Groups
+from curation.datasets.embedding import Embedded
+from curation.files.hashing import content_hash, fingerprint
 from curation.store.vectors import Vectors
 
 
@@ -23,7 +23,7 @@ class Pool:
     """Each image's row among the parts' items, laid end to end."""
     identities: pl.DataFrame
     """`source`, `identity`, the `part` that it is from, and its place when `listed` by name."""
-    groups: Groups
+    groups: IdentityIndex
     vectors: Vectors
 
     def gather(self, columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -85,6 +85,6 @@ def make_pool(parts: Sequence[Embedded], width: int, *, with_failures: bool) -> 
         parts,
         order,
         identities.select("identity", "part", "listed", source=names.gather(identities["part"])),
-        Groups.of_sizes(identities["row"].list.len().to_numpy()),
+        IdentityIndex.of_sizes(identities["row"].list.len().to_numpy()),
         Vectors.joined([part.stored.vectors for part in parts], width).select(order),
     )

@@ -6,29 +6,31 @@ from pathlib import Path
 
 import polars as pl
 
+from curation.datasets.crops import changed_during_run
+from curation.datasets.reading import Images, hash_images
+from curation.datasets.workers import Workers
 from curation.errors import InputError
-from curation.outputs.faces import Faces
-from curation.outputs.report import write_report
-from curation.outputs.run import RECORD, Run
-from curation.outputs.schema import write_table
-from curation.pipeline.crew import Crew
-from curation.pipeline.crops import changed_during_run
 from curation.pipeline.evidence import gather
-from curation.pipeline.inputs import Images, hash_images
 from curation.pipeline.intake import Intake, Pools
 from curation.pipeline.record import make_record
 from curation.pipeline.tables import Tables
+from curation.report.page import write_report
+from curation.runs.faces import Faces
+from curation.runs.run import RECORD, Run
+from curation.runs.schema import write_table
 from curation.sources import Listing, open_source
 
 
-def write_files(intake: Intake, pools: Pools, tables: Tables, folder: Path, crew: Crew) -> Run:
+def write_files(
+    intake: Intake, pools: Pools, tables: Tables, folder: Path, workers: Workers
+) -> Run:
     """Write the Parquet files and the report. The record is saved later, with the timings."""
     manifest = tables.manifest()
     if manifest.is_empty():
         raise InputError(_nothing_left(tables))
     for source in intake.sources:
         if isinstance(source, Images):
-            _require_unchanged(source, manifest.filter(source=source.dataset.name), crew)
+            _require_unchanged(source, manifest.filter(source=source.dataset.name), workers)
     run_id = intake.run_id
     write_table(folder, "manifest", [manifest], run_id)
     write_table(folder, "identities", [tables.identities], run_id)
@@ -52,7 +54,7 @@ def save_record(run: Run) -> None:
     (run.path / RECORD).write_text(json.dumps(run.record, indent=2) + "\n", encoding="utf-8")
 
 
-def _require_unchanged(source: Images, selected: pl.DataFrame, crew: Crew) -> None:
+def _require_unchanged(source: Images, selected: pl.DataFrame, workers: Workers) -> None:
     """A generator may add images during a run. It may not alter those in the manifest."""
     name = source.dataset.name
     try:
@@ -65,7 +67,7 @@ def _require_unchanged(source: Images, selected: pl.DataFrame, crew: Crew) -> No
     touched = rows.join(source.items, on=["key", "stamp"], how="anti", maintain_order="left")
     if rows.height < selected["key"].n_unique() or (
         touched.height
-        and hash_images(f"recheck {name}", now.reader, touched, crew)
+        and hash_images(f"recheck {name}", now.reader, touched, workers)
         .ne_missing(touched["content_hash"])
         .any()
     ):

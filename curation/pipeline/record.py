@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from curation.outputs.schema import FORMAT_VERSION, STATUSES
-from curation.pipeline.embedding import Embedded
-from curation.pipeline.inputs import Images, Table
+from curation.config.recipe import Gates
+from curation.config.settings import Settings
+from curation.datasets.embedding import Embedded
+from curation.datasets.reading import Images, Table
 from curation.pipeline.intake import Intake, Pools, reference_failures
 from curation.pipeline.stages import State, group_name
-from curation.recipe import Gates
-from curation.settings import Settings
+from curation.runs.schema import FORMAT_VERSION, STATUSES
 
 Record = dict[str, Any]
 

@@ -4,16 +4,16 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from curation.config.recipe import Refine
+from curation.datasets.reading import Table
+from curation.datasets.workers import Workers
 from curation.errors import InputError
 from curation.evaluation.evaluate import accuracy, check_pairs
-from curation.files import private_folder
+from curation.files.atomic import private_folder
 from curation.models.model import open_model
-from curation.outputs.run import REFINED, Run
-from curation.pipeline.crew import Crew
-from curation.pipeline.inputs import Table
 from curation.pipeline.intake import Intake
 from curation.pipeline.rounds import Round, Timed, publish, run_round
-from curation.recipe import Refine
+from curation.runs.run import REFINED, Run
 
 
 def check_refinable(intake: Intake, refine: Refine) -> None:
@@ -31,7 +31,9 @@ def check_refinable(intake: Intake, refine: Refine) -> None:
     check_pairs(refine.pairs, refine.images)
 
 
-def second_round(intake: Intake, refine: Refine, first: Round, step: Timed, crew: Crew) -> Run:
+def second_round(
+    intake: Intake, refine: Refine, first: Round, step: Timed, workers: Workers
+) -> Run:
     """The second round's run, or the first's if the new model scores worse."""
     settings, folder = intake.job.settings, first.run.path
     checkpoint = step("fine-tune", lambda: _fine_tuned(intake, refine, first.run))
@@ -50,18 +52,18 @@ def second_round(intake: Intake, refine: Refine, first: Round, step: Timed, crew
     }
     intake, step = replace(intake, refined=outcome, first=intake), replace(step, suffix=" again")
     if after < before:
-        return publish(intake, first.pools, first.tables, folder, step, crew)
+        return publish(intake, first.pools, first.tables, folder, step, workers)
     # A copy, so that the run can be verified after the store is cleared.
     tuned = tuned.model_copy(update={"model": str(shutil.copy(checkpoint, folder / REFINED))})
     job = intake.job.model_copy(update={"settings": tuned})
     return run_round(
-        replace(intake, job=job, model=open_model(tuned)), folder, step, crew, first
+        replace(intake, job=job, model=open_model(tuned)), folder, step, workers, first
     ).run
 
 
 def _fine_tuned(intake: Intake, refine: Refine, run: Run) -> Path:
     """Kept in the store, so that an interrupted run resumes its training."""
-    from curation.pipeline.train import train
+    from curation.training.train import train
 
     settings = intake.job.settings
     checkpoint = private_folder(settings.cache_folder / "refined") / intake.run_id / REFINED

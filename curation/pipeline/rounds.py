@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from curation.outputs.run import Run
+from curation.datasets.workers import Workers
 from curation.pipeline import stages
-from curation.pipeline.crew import Crew
 from curation.pipeline.intake import Intake, Pools, embed_job
 from curation.pipeline.labelling import label
 from curation.pipeline.publish import save_record, write_files
 from curation.pipeline.searches import screens_for
 from curation.pipeline.tables import Tables
+from curation.runs.run import Run
 
 Result = TypeVar("Result")
 
@@ -51,12 +51,12 @@ class Round:
 
 
 def run_round(
-    intake: Intake, folder: Path, step: Timed, crew: Crew, first: Round | None = None
+    intake: Intake, folder: Path, step: Timed, workers: Workers, first: Round | None = None
 ) -> Round:
     """Curate into `folder`. After a `first` round, its model's overlap checks hold as well."""
     settings = intake.job.settings
-    pools = step("embed", lambda: embed_job(intake, crew))
-    screens = screens_for(pools, settings, crew)
+    pools = step("embed", lambda: embed_job(intake, workers))
+    screens = screens_for(pools, settings, workers)
     state = step("clean", lambda: stages.clean(pools.sources, settings))
     if first:
         screens += first.tables.screens
@@ -64,17 +64,17 @@ def run_round(
     state = step("de-overlap", lambda: stages.de_overlap(state, screens))
     # A probe knows only the first model's embeddings.
     seen = replace(state, pool=first.pools.sources) if first else state
-    labels = step("label", lambda: label(seen, intake.supplied, intake.labeller, crew))
+    labels = step("label", lambda: label(seen, intake.supplied, intake.labeller, workers))
     state = step("separate", lambda: stages.separate(replace(state, labels=labels), pools.margin))
     selection = step("sample", lambda: stages.sample(state, screens))
     tables = Tables(state, selection, pools.references, screens)
-    return Round(pools, tables, publish(intake, pools, tables, folder, step, crew))
+    return Round(pools, tables, publish(intake, pools, tables, folder, step, workers))
 
 
 def publish(
-    intake: Intake, pools: Pools, tables: Tables, folder: Path, step: Timed, crew: Crew
+    intake: Intake, pools: Pools, tables: Tables, folder: Path, step: Timed, workers: Workers
 ) -> Run:
-    run = step("publish", lambda: write_files(intake, pools, tables, folder, crew))
+    run = step("publish", lambda: write_files(intake, pools, tables, folder, workers))
     run.record["seconds"] = step.seconds
     save_record(run)
     return run

@@ -8,17 +8,18 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
+from curation.algorithms.identity_index import IdentityIndex
+from curation.algorithms.search.gallery import Gallery, Matches
 from curation.arrays import Floats, Ints
+from curation.config.settings import Settings
+from curation.datasets.workers import Workers
 from curation.errors import InputError
 from curation.models.devices import resolve_device
-from curation.pipeline.crew import Crew
 from curation.pipeline.intake import Pools
+from curation.pipeline.overlap import OverlapCheck, matches_at
 from curation.pipeline.pool import Pool
 from curation.progress import counted, track
-from curation.settings import Settings
-from curation.steps.groups import Groups
-from curation.steps.overlap import RECORDED_FROM, Screen, matches_at
-from curation.steps.search import Gallery, Matches
+from curation.runs.schema import RECORDED_FROM
 from curation.store.memo import Memo
 from curation.store.vectors import Vectors
 
@@ -32,7 +33,7 @@ class _Target:
     """The reference images, or with `groups` their centres. Workers build their own gallery."""
 
     images: Vectors
-    groups: Groups | None
+    groups: IdentityIndex | None
     device: str
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -67,11 +68,11 @@ def _matches(table: pl.DataFrame) -> Matches:
     return Matches(*(table[name].to_numpy(writable=True) for name in Matches._fields))
 
 
-def screens_for(pools: Pools, settings: Settings, crew: Crew) -> list[Screen]:
+def screens_for(pools: Pools, settings: Settings, workers: Workers) -> list[OverlapCheck]:
     """The overlap checks. Without a reference there are none."""
     if not pools.references.parts:
         return []
-    return [Searches(pools.sources, pools.references, settings, pools.margin, crew).screen()]
+    return [Searches(pools.sources, pools.references, settings, pools.margin, workers).screen()]
 
 
 @dataclass
@@ -82,10 +83,10 @@ class Searches:
     references: Pool
     settings: Settings
     margin: float
-    crew: Crew
+    workers: Workers
 
-    def screen(self) -> Screen:
-        return Screen(
+    def screen(self) -> OverlapCheck:
+        return OverlapCheck(
             self.pool.vectors,
             self._centres.centres,
             self._centres.gallery,
@@ -117,12 +118,12 @@ class Searches:
         return matches_at(known, rows)
 
     def _search(self, title: str, target: _Target, queries: Vectors, floor: float) -> Matches:
-        if not self.crew.remote:
+        if not self.workers.remote:
             with track(title, len(queries)) as advance:
                 return target.gallery.best(queries, floor, advance)
         starts = range(0, len(queries), QUERIES_PER_TASK)
         blocks = (queries.select(slice(start, start + QUERIES_PER_TASK)) for start in starts)
-        results = self.crew.map(partial(_search_on_worker, replace(target), floor), blocks)
+        results = self.workers.map(partial(_search_on_worker, replace(target), floor), blocks)
         found = counted(results, title, len(queries), lambda matches: len(matches.index))
         return Matches(*map(np.concatenate, zip(*found, strict=True)))
 

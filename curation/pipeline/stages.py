@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from curation.algorithms.allocation import coverage
+from curation.algorithms.allocation.allocate import Rules, allocate
+from curation.algorithms.clustering import main_clusters, stranger_cut
 from curation.arrays import Floats, Ints, Mask
+from curation.config.settings import Settings
 from curation.errors import InputError
-from curation.files import content_hash
+from curation.files.hashing import content_hash
 from curation.images import quality
 from curation.models.devices import resolve_device
+from curation.pipeline.overlap import OverlapCheck, drop_overlap, drop_small
 from curation.pipeline.pool import Pool
+from curation.pipeline.roster import Roster
+from curation.pipeline.settle import Selection
 from curation.progress import track
-from curation.settings import Settings
-from curation.steps import coverage
-from curation.steps.allocate import Rules, allocate
-from curation.steps.clean import main_clusters, stranger_cut
-from curation.steps.overlap import Screen, drop_overlap, drop_small
-from curation.steps.roster import Roster
-from curation.steps.settle import Selection
-from curation.steps.verdicts import NEAR_REFERENCE, Reason, Verdicts
+from curation.runs.verdicts import NEAR_REFERENCE, Reason, Verdicts
 from curation.store.memo import Memo
 from curation.store.shards import FAILURES
 
@@ -116,7 +116,7 @@ def with_earlier_overlap(state: State, earlier: Selection) -> State:
     return state
 
 
-def de_overlap(state: State, screens: Sequence[Screen]) -> State:
+def de_overlap(state: State, screens: Sequence[OverlapCheck]) -> State:
     state = state.copy()
     drop_overlap(state.pool.groups, screens, state.images, state.identities)
     drop_small(state.pool.groups, state.images, state.identities, state.settings.min_images)
@@ -142,7 +142,7 @@ def separate(state: State, margin: float) -> State:
     return replace(state, roster=roster, separation=separation)
 
 
-def sample(state: State, screens: Sequence[Screen]) -> Selection:
+def sample(state: State, screens: Sequence[OverlapCheck]) -> Selection:
     state, pool, settings = state.copy(), state.pool, state.settings
     assert state.roster is not None
     centres, group, rules = state.roster.centres, state.group, state.rules

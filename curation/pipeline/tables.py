@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from curation.algorithms.allocation.shortfall import shortfall
 from curation.arrays import Floats, Ints
 from curation.images import quality
-from curation.outputs.schema import STATUS
+from curation.pipeline.overlap import OverlapCheck
 from curation.pipeline.pool import Pool
+from curation.pipeline.settle import Selection
 from curation.pipeline.stages import State
-from curation.steps.overlap import Screen
-from curation.steps.settle import Selection
-from curation.steps.shortfall import shortfall
-from curation.steps.verdicts import NEAR_IDENTITY, NEAR_REFERENCE, Reason, Verdicts
+from curation.runs.schema import STATUS
+from curation.runs.verdicts import NEAR_IDENTITY, NEAR_REFERENCE, Reason, Verdicts
 
 _NAMES = pl.Series([reason.name.lower() for reason in Reason] + list(quality.REASONS))
 _STATUSES = pl.Series([STATUS[reason] for reason in Reason])
@@ -27,7 +27,7 @@ class Tables:
     state: State
     selection: Selection
     references: Pool
-    screens: Sequence[Screen]
+    screens: Sequence[OverlapCheck]
 
     @cached_property
     def identities(self) -> pl.DataFrame:

@@ -47,7 +47,7 @@ def image_column(schema: pa.Schema) -> str | None:
 
 
 @dataclass
-class _Cursor:
+class _BatchCursor:
     batches: Iterator[pa.Array]
     position: int
     batch: pa.Array
@@ -60,7 +60,7 @@ class _Cursor:
         return data if len(data or b"") <= listing.MAX_IMAGE_BYTES else None
 
 
-_parking: Parking[_Cursor] = Parking(room=8)
+_parking: Parking[_BatchCursor] = Parking(room=8)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class ParquetReader:
         with reading(self.disk.root):
             for stream, wanted in groups.items():
                 cursor = _parking.take(stream, 0, min(wanted)[0])
-                cursor = cursor or _Cursor(self._batches(*stream[:2]), 0, pa.nulls(0))
+                cursor = cursor or _BatchCursor(self._batches(*stream[:2]), 0, pa.nulls(0))
                 with suppress(StopIteration):  # The file has shrunk since it was listed.
                     for row, place in sorted(wanted):
                         found[place] = cursor.image(row)

@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 
 from curation.arrays import Floats, Rows, unit
 from curation.errors import InputError
-from curation.files import fingerprint, replacing
+from curation.files.atomic import replacing
+from curation.files.hashing import fingerprint
 from curation.sources.listing import as_reference, tidy_labels
 from curation.sources.parquet import open_parquet, read_names
 from curation.sources.storage import Disk

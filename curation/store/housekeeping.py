@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from curation.errors import InputError, suggest
-from curation.store.datasets import Known
+from curation.store.dataset_cache import DatasetCache
 from curation.store.memo import Memo
 from curation.store.shards import hashes_of, read_records, read_shard, write_shard
 
@@ -27,7 +27,7 @@ def contents(cache: Path) -> dict[str, Any]:
     ]
     datasets = [
         {"path": known.location, "images": known.count(), "bytes": _size(known.folder)}
-        for known in Known.all(cache)
+        for known in DatasetCache.all(cache)
     ]
     parts = ("embeddings", "datasets", "results", "models", "refined")
     total = sum(_size(cache / part) for part in parts)
@@ -51,9 +51,9 @@ def remove_model(cache: Path, model: str) -> int:
 
 def remove_dataset(cache: Path, location: str) -> int:
     """Remove every model's embeddings of the images ever seen at a location, and count them."""
-    known = Known(cache, location)
+    known = DatasetCache(cache, location)
     if not known.folder.exists():
-        others = suggest(location, [each.location for each in Known.all(cache)])
+        others = suggest(location, [each.location for each in DatasetCache.all(cache)])
         raise InputError(f"The store in {cache} has no dataset at {location}. {others}")
     hashes = known.hashes()["content_hash"]
     removed = 0 if len(hashes) else known.count()

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import polars as pl
 
-from curation.files import content_hash, fingerprint, private_folder, replacing
+from curation.files.atomic import private_folder, replacing
+from curation.files.hashing import content_hash, fingerprint
 
 _CHECKSUM = 32
 

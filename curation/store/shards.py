@@ -16,8 +16,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from curation.arrays import Floats, Mask
-from curation.files import content_hash, replacing
-from curation.store.vectors import Part
+from curation.files.atomic import replacing
+from curation.files.hashing import content_hash
+from curation.store.vectors import VectorFile
 
 FAILURES = ("unreadable", "no_face")
 """A record's `failure` indexes these, or is -1."""
@@ -54,14 +55,14 @@ def write_shard(folder: Path, batches: list[Batch]) -> Path:
     return path
 
 
-def read_records(path: Path) -> tuple[NDArray[Any], Part] | None:
+def read_records(path: Path) -> tuple[NDArray[Any], VectorFile] | None:
     """A shard's records and where its vectors are, or None if it is plainly damaged."""
     try:
         with path.open("rb") as file:
             records = np.lib.format.read_array(file)
             np.lib.format.read_magic(file)
             np.lib.format.read_array_header_1_0(file)
-            return (records, Part(path, file.tell())) if records.dtype == RECORD else None
+            return (records, VectorFile(path, file.tell())) if records.dtype == RECORD else None
     except Exception:  # A damaged header can fail in any way.
         return None
 

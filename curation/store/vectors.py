@@ -14,7 +14,7 @@ _ROW_BITS = 32
 
 
 @dataclass(frozen=True)
-class Part:
+class VectorFile:
     """A file that holds float32 vectors from `offset` on."""
 
     path: Path
@@ -34,14 +34,14 @@ class Vectors:
     often larger than the machine's.
     """
 
-    parts: tuple[Part, ...]
+    parts: tuple[VectorFile, ...]
     at: Ints
     """Each row's address. A negative one has no vector and reads as zeros."""
     width: int
 
     @classmethod
     def joined(cls, matrices: Sequence["Vectors"], width: int) -> "Vectors":
-        parts: tuple[Part, ...] = ()
+        parts: tuple[VectorFile, ...] = ()
         at = [np.empty(0, np.int64)]
         for matrix in matrices:
             at.append(np.where(matrix.at < 0, -1, addresses(len(parts), matrix.at)))

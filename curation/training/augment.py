@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from curation.arrays import FACE_SIZE, Floats, Pixels
+from curation.config.training import Augmentation
 from curation.occlusion import occlude
-from curation.training.options import Augmentation
 
 OCCLUDED_SHARE = 0.3
 LUMA = np.array([0.299, 0.587, 0.114])

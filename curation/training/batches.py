@@ -9,13 +9,13 @@ import torch
 from torch.utils.data import Dataset
 
 from curation.arrays import Floats, Ints, Pixels
+from curation.config.training import TrainOptions
 from curation.training.augment import augment
-from curation.training.options import TrainOptions
 
 EXAMPLES_A_CLASS = 8
 
 
-class Faces(Protocol):
+class TrainingFaces(Protocol):
     """Labelled crops to train on. Picklable, since loader processes get a copy."""
 
     @property
@@ -43,7 +43,7 @@ class FacesInMemory:
 class Batches(Dataset[tuple[torch.Tensor, torch.Tensor]]):
     """One process's batch for each step, cut from an endless run of shuffled epochs."""
 
-    faces: Faces
+    faces: TrainingFaces
     options: TrainOptions
     rank: int = 0
     processes: int = 1
@@ -72,11 +72,11 @@ class Batches(Dataset[tuple[torch.Tensor, torch.Tensor]]):
 class Examples(Dataset[tuple[torch.Tensor, torch.Tensor]]):
     """Batches that hold a few unchanged images of every class."""
 
-    faces: Faces
+    faces: TrainingFaces
     chunks: list[Ints]
 
     @classmethod
-    def of(cls, faces: Faces, batch_size: int) -> Self:
+    def of(cls, faces: TrainingFaces, batch_size: int) -> Self:
         order = np.argsort(faces.labels, kind="stable")
         labels = faces.labels[order]
         rows = order[np.arange(len(order)) - np.searchsorted(labels, labels) < EXAMPLES_A_CLASS]

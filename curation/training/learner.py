@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from curation.config.training import Size, TrainOptions
 from curation.models.iresnet import Architecture, IResNet
 from curation.training.losses import MarginHead
-from curation.training.options import Size, TrainOptions
 
 ARCHITECTURES: dict[Size, Architecture] = {
     "thin": Architecture(blocks=(1, 1, 1), widths=(16, 32, 96), width=128, stem_stride=4),

@@ -11,14 +11,14 @@ from torch import Tensor, distributed
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
+from curation.config.training import TrainOptions
 from curation.errors import CurationError, InputError
 from curation.models.iresnet import IResNet
 from curation.progress import log, track
-from curation.training.batches import Batches, Examples, Faces
+from curation.training.batches import Batches, Examples, TrainingFaces
 from curation.training.hardware import Hardware
 from curation.training.learner import Classifier, Learner
 from curation.training.losses import MarginHead
-from curation.training.options import TrainOptions
 from curation.training.resume import Snapshots
 
 STEPS_BETWEEN_CHECKS = 20
@@ -39,7 +39,7 @@ class Fitted:
 
 def fit(
     network: IResNet,
-    faces: Faces,
+    faces: TrainingFaces,
     options: TrainOptions,
     hardware: Hardware,
     snapshots: Snapshots | None = None,
@@ -90,7 +90,7 @@ def _learner(
 
 
 @torch.no_grad()
-def _aim_head(learner: Learner, faces: Faces, hardware: Hardware) -> None:
+def _aim_head(learner: Learner, faces: TrainingFaces, hardware: Hardware) -> None:
     """Start each class at its centre. A random head would first undo what the model knows."""
     classifier, examples = learner.classifier, Examples.of(faces, learner.options.batch_size)
     own = range(hardware.rank, len(examples.chunks), hardware.processes)

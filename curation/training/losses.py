@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from curation.training.options import Loss
+from curation.config.training import Loss
 
 ADAFACE_CONCENTRATION = 0.333
 ADAFACE_MOMENTUM = 0.01

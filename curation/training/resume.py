@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from curation.errors import InputError
-from curation.files import replacing
+from curation.files.atomic import replacing
 from curation.training.learner import Learner
 
 

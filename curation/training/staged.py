@@ -13,7 +13,8 @@ import numpy as np
 
 from curation.arrays import FACE_SIZE, Floats, Ints, Pixels
 from curation.errors import CurationError
-from curation.files import content_hash, replacing
+from curation.files.atomic import replacing
+from curation.files.hashing import content_hash
 from curation.images.decode import decode
 
 SHAPE = (FACE_SIZE, FACE_SIZE, 3)

@@ -13,11 +13,11 @@ import curation
 from curation import api, validation_sets
 from curation.arrays import unit
 from curation.cli import main
+from curation.config.settings import EmbedSettings
 from curation.drawn import inputs
 from curation.errors import InputError
 from curation.evaluation.evaluate import accuracy, evaluate
 from curation.models.checkpoint import load_network
-from curation.settings import EmbedSettings
 
 DRAWN = EmbedSettings(model=str(inputs.MODEL), align="never", precision="fp32")
 FLAGS = ["--model", DRAWN.model, "--align", "never"]

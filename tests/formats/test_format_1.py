@@ -35,7 +35,7 @@ def test_every_command_reads_a_run(format_1):
 
 def test_the_catalog_runs_on_the_store_and_embeds_nothing(format_1):
     old = curation.open_run(LATEST)
-    new = curation.run("nightly")
+    new = curation.run("nightly", out="again")
     datasets = new.record["sources"] + new.record["references"]
     assert [each["newly_embedded"] for each in datasets] == [0, 0]
     assert new.record["gates"].items() >= old.record["gates"].items()

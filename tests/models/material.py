@@ -9,11 +9,11 @@ import torch
 from onnx import numpy_helper
 from PIL import Image
 
+from curation.config.settings import EmbedSettings
 from curation.models.embedder import load_embedder
 from curation.models.iresnet import Architecture, IResNet
 from curation.models.model import open_model
 from curation.models.runtime import Runtime
-from curation.settings import EmbedSettings
 
 THIN = {"blocks": (1, 2, 1, 1), "widths": (16, 24, 32, 40), "width": 32}
 ADAFACE_BLOCK = ["bn1", "conv1", "bn2", "prelu", "conv2", "bn3"]

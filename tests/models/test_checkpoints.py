@@ -188,7 +188,7 @@ def test_a_second_run_needs_no_torch_and_writes_nothing_at_home(path, tmp_path):
 import sys
 sys.addaudithook(lambda event, _: event.startswith("socket.") and print(event))
 from curation.models import embedder, model, runtime
-from curation.settings import EmbedSettings
+from curation.config.settings import EmbedSettings
 settings = EmbedSettings(model=sys.argv[1])
 found = model.open_model(settings)
 print(sorted({"torch", "openvino", "onnx"} & set(sys.modules)))

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from curation.arrays import unit
+from curation.config.settings import EmbedSettings
 from curation.errors import CurationError, InputError
 from curation.models import devices
 from curation.models.checkpoint import save_network
@@ -15,7 +16,6 @@ from curation.models.onnx_file import PIXELS, load_graph
 from curation.models.precision import plan_runtime
 from curation.models.runtime import Engine
 from curation.models.torch_backend import torch_engine
-from curation.settings import EmbedSettings
 from tests.models.material import by_torch, cosines, export, float32, noise, opened, thin_network
 
 FACES = noise(3)

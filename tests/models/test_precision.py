@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from curation.config.settings import EmbedSettings
 from curation.errors import InputError
 from curation.models.cache import write_record
 from curation.models.checkpoint import save_network
@@ -16,7 +17,6 @@ from curation.models.embedder import load_embedder, open_backend
 from curation.models.model import open_model
 from curation.models.precision import plan_runtime
 from curation.models.runtime import Runtime
-from curation.settings import EmbedSettings
 from tests.models.material import (
     by_torch,
     cosines,

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from curation.config.settings import OCCLUSIONS
 from curation.errors import InputError
 from curation.images.template import TEMPLATE
 from curation.occlusion import find_landmarks, occlude
 from curation.occlusion.head import Head
 from curation.occlusion.textures import patterns
-from curation.settings import OCCLUSIONS
 from tests.images.material import crops_in, embed_with, faces_in
 
 SKIN = np.full((112, 112, 3), (197, 141, 113), np.uint8)

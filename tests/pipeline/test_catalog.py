@@ -5,7 +5,7 @@ import pytest
 
 import curation
 from curation import InputError
-from curation.catalog import Catalog
+from curation.config.catalog import Catalog
 from curation.errors import GateError
 from tests.planted import People, write
 

@@ -9,8 +9,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 import curation
-from curation.pipeline.crew import hire, in_processes
-from curation.settings import EmbedSettings
+from curation.config.settings import EmbedSettings
+from curation.datasets.workers import in_processes, open_workers
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +58,8 @@ def test_a_cluster_gives_the_local_result(cluster, drawn, thin, tmp_path, kill):
 
 
 def test_decoding_processes_keep_order_and_end_with_the_work():
-    with hire(EmbedSettings(workers=2)) as threads, in_processes(threads) as crew:
-        results = list(crew.map(lambda n: (n, os.getpid()), range(20)))
+    with open_workers(EmbedSettings(workers=2)) as threads, in_processes(threads) as workers:
+        results = list(workers.map(lambda n: (n, os.getpid()), range(20)))
     assert [n for n, _ in results] == list(range(20))
     for pid in {pid for _, pid in results}:
         with pytest.raises(ProcessLookupError):

@@ -14,11 +14,11 @@ from PIL import Image
 
 import curation
 from curation import CurationError, InputError
-from curation.outputs.folder import publishing
-from curation.outputs.run import Run, owned
+from curation.config.recipe import Job, name_datasets
+from curation.config.settings import Settings
+from curation.files.publishing import publishing
 from curation.pipeline.curate import curate as curate_job
-from curation.recipe import Job, name_datasets
-from curation.settings import Settings
+from curation.runs.run import Run, owned
 from curation.sources import write_table
 from tests.planted import People, write
 
@@ -26,8 +26,8 @@ from tests.planted import People, write
 SLOWED = """
 import sys, time
 from curation.cli import main
-from curation.pipeline.crops import Crops
-from curation.store import embeddings
+from curation.datasets.crops import Crops
+from curation.store import embedding_cache as embeddings
 embeddings.SECONDS_PER_SHARD = 0
 through = Crops.through
 Crops.through = lambda *arguments: (time.sleep(0.3), through(*arguments))[1]

@@ -8,7 +8,7 @@ import yaml
 
 import curation
 from curation import InputError
-from curation.outputs.run import REFINED
+from curation.runs.run import REFINED
 
 
 @pytest.fixture

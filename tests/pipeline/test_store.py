@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import curation
 from curation import InputError
 from curation.sources.tree import Tree
-from curation.store.vectors import Part, Vectors, addresses
+from curation.store.vectors import VectorFile, Vectors, addresses
 from tests.planted import People, write
 
 
@@ -138,7 +138,7 @@ def test_vectors_on_disk_index_as_an_array_does(tmp_path_factory, seed, count):
         (folder / str(number)).write_bytes(b"head" * number + array.tobytes())
         absent = rng.random(rows) < 0.2
         at = np.where(absent, -1, addresses(0, np.arange(rows)))
-        matrices.append(Vectors((Part(folder / str(number), 4 * number),), at, 4))
+        matrices.append(Vectors((VectorFile(folder / str(number), 4 * number),), at, 4))
         arrays.append(array * ~absent[:, None])
     vectors, array = Vectors.joined(matrices, 4), np.concatenate(arrays)
     for rows in (rng.integers(0, len(array), (count, 2)), slice(1, count), np.arange(len(array))):

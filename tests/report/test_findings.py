@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import curation
-from curation.outputs.contact_sheet import contact_sheet
-from curation.outputs.privacy import with_withheld
+from curation.report.contact_sheet import contact_sheet
+from curation.runs.privacy import with_withheld
 from tests.planted import People, unit, write
 from tests.report.conftest import REAL_NAME
 

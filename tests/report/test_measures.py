@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from curation.algorithms import measures
 from curation.pipeline import evidence
-from curation.steps import measures
 from tests.planted import People, unit
 
 

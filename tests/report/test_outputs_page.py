@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from curation.images import quality
-from curation.outputs import wording
-from curation.outputs.schema import STATUS, STATUSES, TABLES
+from curation.runs import wording
+from curation.runs.schema import STATUS, STATUSES, TABLES
 
 PAGE = (Path(__file__).parents[2] / "docs/outputs.md").read_text()
 

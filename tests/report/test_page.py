@@ -15,8 +15,8 @@ from curation import InputError
 from curation.drawn import inputs
 from curation.drawn.drawing import draw
 from curation.drawn.people import Person, Scene
-from curation.outputs.contact_sheet import contact_sheet
-from curation.outputs.faces import Faces
+from curation.report.contact_sheet import contact_sheet
+from curation.runs.faces import Faces
 from tests.planted import row
 from tests.report.conftest import REAL_NAME
 

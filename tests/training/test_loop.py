@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curation.arrays import unit
+from curation.config.training import TrainOptions
 from curation.drawn.fit import drawn_faces
 from curation.drawn.inputs import MODEL
 from curation.errors import CurationError, InputError
@@ -18,7 +19,6 @@ from curation.training.hardware import Hardware
 from curation.training.learner import Classifier, new_network
 from curation.training.loop import fit
 from curation.training.losses import MarginHead
-from curation.training.options import TrainOptions
 from curation.training.resume import Snapshots
 
 CPU = Hardware(torch.device("cpu"), None)

@@ -16,7 +16,7 @@ from benchmarks import does_curation_help
 from curation.cli import main
 from curation.drawn import inputs
 from curation.models.checkpoint import load_network, save_network
-from curation.pipeline.train_crops import gather
+from curation.training.gather import gather
 
 QUICK = ["--steps", "3", "--batch-size", "8", "--precision", "fp32", "--json"]
 SETTINGS = inputs.SETTINGS | {"model": str(inputs.MODEL), "budget": 180}

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from curation.settings import OCCLUSIONS, Strict, check_occlusions
+from curation.config.settings import OCCLUSIONS, Strict, check_occlusions
 
 
 class ExportOptions(Strict):

@@ -13,17 +13,17 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from curation.arrays import FACE_SIZE
+from curation.config.messages import validated
 from curation.errors import CurationError, InputError
-from curation.files import content_hash
+from curation.files.hashing import content_hash
+from curation.files.publishing import publishing
 from curation.outputs.export import writers
 from curation.outputs.export.occlude import Occluder
 from curation.outputs.export.options import ExportOptions
-from curation.outputs.faces import Faces
-from curation.outputs.folder import publishing
-from curation.outputs.run import Run
 from curation.outputs.training_set import CHUNK, Sample, TrainingSet, changed
 from curation.progress import counted
-from curation.validation import validated
+from curation.runs.faces import Faces
+from curation.runs.run import Run
 
 RECORD = "export.json"
 TABLE = "export.parquet"

@@ -1,0 +1,1 @@
+"""Sharing a budget out over identities. `allocate` is the way in."""

@@ -1,0 +1,68 @@
+"""How far each balanced group is from its share of the budget, and what would make it up."""
+
+import numpy as np
+import polars as pl
+
+from curation.algorithms.allocation.rules import NUDGE, Rules
+from curation.arrays import Ints, Mask
+
+COLUMNS = {
+    "group": (pl.String, "A balanced group."),
+    "share": (pl.Float64, "Its share of the budget."),
+    "input_identities": (
+        pl.Int64,
+        "Its identities in the sources, with its share of any dropped before they were labelled.",
+    ),
+    "usable_identities": (pl.Int64, "Those that passed every check."),
+    "identity_yield": (pl.Float64, "Usable identities for each input identity."),
+    "selected_identities": (pl.Int64, "Its identities in the manifest."),
+    "selected_images": (pl.Int64, "Its rows in the manifest."),
+    "images_short": (pl.Int64, "How many rows that is below its share of the budget."),
+    "identities_short": (pl.Int64, "The usable identities that it lacks for a full, balanced set."),
+    "identities_to_generate": (pl.Int64, "How many to generate to get those, at the yield seen."),
+}
+"""Each column's type and meaning."""
+
+
+def shortfall(
+    available: Ints, quota: Ints, group: Ints, rules: Rules, unseen: Mask | None = None
+) -> pl.DataFrame:
+    """A row for each balanced group. New identities are assumed to be like those seen.
+
+    Args:
+        available: For every input identity, its clean images, or 0 if it was dropped.
+        quota: Its distinct images in the manifest.
+        group: Its place in `rules.shares`, or -1.
+        unseen: Identities dropped before a model could label them. They lower every group's yield.
+    """
+
+    def by_group(amounts: np.ndarray) -> np.ndarray:
+        return np.bincount(group + 1, amounts, len(rules.shares) + 1)[1:]
+
+    def rows(images: Ints) -> np.ndarray:
+        return by_group(images + rules.repeats * (images > 0))
+
+    shares, usable = np.array(rules.shares) / sum(rules.shares), rules.usable(available)
+    seen = np.ones(len(group), bool) if unseen is None else ~unseen
+    given, have = by_group(seen) / seen.mean(), by_group(usable > 0)
+    with np.errstate(divide="ignore", invalid="ignore"):  # A group with nothing usable gets nulls.
+        size = rows(usable) / have
+        # Under `identities` the shares apply to identities, and under `images` to their rows.
+        needed = shares * rules.budget / (shares @ size if rules.balance == "identities" else size)
+        short = np.maximum(np.ceil(needed - NUDGE) - have, 0)
+        if rules.balance == "identities" and rows(quota).sum() == rules.budget:
+            short[:] = 0
+        values = [
+            list(rules.names),
+            shares,
+            np.rint(given),
+            have,
+            have / given,
+            by_group(quota > 0),
+            rows(quota),
+            np.maximum(rules.split(rules.budget) - rows(quota), 0),
+            short,
+            np.ceil(short * given / have - NUDGE),
+        ]
+    table = pl.DataFrame(dict(zip(COLUMNS, values, strict=True))).fill_nan(None)
+    return table.select(pl.col(name).cast(dtype) for name, (dtype, _) in COLUMNS.items())

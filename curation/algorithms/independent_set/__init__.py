@@ -1,0 +1,1 @@
+"""The largest set of identities without a conflict. `separate` is the way in."""

@@ -1,0 +1,1 @@
+"""Exact similarity search. `gallery` is the way in."""

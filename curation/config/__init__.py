@@ -1,0 +1,1 @@
+"""What users ask for: settings, recipes, the catalog, and the messages for wrong values."""

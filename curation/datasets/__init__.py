@@ -1,0 +1,1 @@
+"""From a path to embeddings: reading, cropping and embedding one source or reference."""

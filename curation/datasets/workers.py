@@ -1,0 +1,86 @@
+"""Who does the work: this machine's threads, or a dask.distributed cluster."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from curation import extras
+from curation.config.settings import EmbedSettings
+from curation.errors import CurationError
+from curation.models.devices import cores
+
+Result = TypeVar("Result")
+SECONDS_TO_CONNECT = 15
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor
+    size: Callable[[], int]
+    """How many tasks it can run at once. A cluster may grow."""
+    remote: bool = False
+
+    def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
+        """Results in order, with only enough work in flight to keep everyone busy."""
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(self.executor.submit(work, item))
+                while len(pending) > 2 * self.size():
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def call(self, work: Callable[[], Result]) -> Result:
+        """Run something where the models are."""
+        return self.executor.submit(work).result() if self.remote else work()
+
+
+@contextmanager
+def open_workers(settings: EmbedSettings) -> Iterator[Workers]:
+    if settings.scheduler:
+        with _cluster(settings.scheduler) as workers:
+            yield workers
+        return
+    size = settings.workers or cores()
+    with ThreadPoolExecutor(size, "decode") as threads:
+        yield Workers(threads, lambda: size)
+
+
+@contextmanager
+def in_processes(workers: Workers) -> Iterator[Workers]:
+    """The same number of hands as processes: a GPU takes more than threads can decode."""
+    from loky import ProcessPoolExecutor
+
+    # Idle workers leave by themselves, so that none outlives a killed run.
+    processes = ProcessPoolExecutor(workers.size(), timeout=20)
+    try:
+        yield Workers(processes, workers.size)
+    finally:
+        processes.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Workers]:
+    extras.require("cluster")
+    from cachetools.func import ttl_cache
+    from distributed import Client, KilledWorker
+
+    try:
+        client = Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise CurationError(
+            f"Cannot reach a dask scheduler at {address} ({error}). Start it, or drop --scheduler."
+        ) from None
+    size = ttl_cache(ttl=10)(lambda: max(1, sum(client.nthreads().values())))
+    with client:
+        try:
+            yield Workers(client.get_executor(pure=False), size, remote=True)
+        except KilledWorker as error:
+            raise CurationError(f"The cluster's workers keep dying. {error}") from None

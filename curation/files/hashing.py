@@ -1,0 +1,22 @@
+"""Names for content."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import xxhash
+
+
+def content_hash(data: bytes | memoryview) -> str:
+    """XXH3-128 in hex, as `xxhsum -H2` prints it. Names an image everywhere."""
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def fingerprint(*parts: object) -> str:
+    """A short, stable name for some JSON-like values."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(parts, sort_keys=True, default=str).encode())
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,59 @@
+"""The way back from a run's rows to their images."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from curation.arrays import Pixels
+from curation.errors import InputError
+from curation.images.prepare import Preparation
+from curation.runs.run import Run
+from curation.sources import Listing, open_source
+
+
+class Faces:
+    """Opens a run's datasets as they are needed, unless `listings` has them already."""
+
+    def __init__(self, run: Run, listings: Mapping[str, Listing] | None = None) -> None:
+        self.run = run
+        self._listings = dict(listings or {})
+
+    def has_images(self, name: str) -> bool:
+        return self.run.entry(name)["preparation"] is not None
+
+    def preparation(self, name: str) -> Preparation:
+        """How the run turned this dataset's files into crops."""
+        self._require_images(name)
+        return Preparation.model_validate(self.run.entry(name)["preparation"])
+
+    def listing(self, name: str) -> Listing:
+        if name not in self._listings:
+            self._require_images(name)
+            datasets = {each.name: each for each in self.run.sources + self.run.references}
+            reference = datasets[name] in self.run.references
+            listing = open_source(datasets[name].path, reference=reference)
+            if not isinstance(listing, Listing):
+                raise InputError(f"{datasets[name].path} no longer holds images.")
+            self._listings[name] = listing
+        return self._listings[name]
+
+    def locate(self, name: str, keys: Sequence[str] | pl.Series) -> pl.DataFrame:
+        """The listing's rows for some keys, in their order, as its reader takes them."""
+        wanted = pl.DataFrame({"key": keys}, schema={"key": pl.String})
+        rows = wanted.join(self.listing(name).items, on="key", maintain_order="left")
+        if rows.height < wanted.height:
+            raise InputError(
+                f"{name} changed since the run: {wanted.height - rows.height:,} of its images are "
+                "gone. Restore them, or run the curation again."
+            )
+        return rows
+
+    def crops(self, name: str, keys: Sequence[str]) -> list[Pixels | None]:
+        """Aligned faces, as the model saw them. None where there is none."""
+        files = self.listing(name).reader.read(self.locate(name, keys))
+        faces = map(self.preparation(name).prepare, files)
+        return [None if isinstance(face, str) else face.pixels for face in faces]
+
+    def _require_images(self, name: str) -> None:
+        if not self.has_images(name):
+            raise InputError(f"{name} is an embedding table, so the run has no images of it.")

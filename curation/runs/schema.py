@@ -1,0 +1,123 @@
+"""The columns of a run's Parquet files. The writers and the docs' check both read this."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from curation.algorithms.allocation import shortfall
+from curation.runs.verdicts import Reason
+
+FORMAT_VERSION = 1
+ROWS_PER_GROUP = 65_536
+RECORDED_FROM = 0.3
+"""Matches are recorded from here up, so that other thresholds need no new search."""
+
+STATUS = {
+    Reason.SELECTED: "selected",
+    Reason.NO_ROOM: "over_budget",
+    Reason.HELD_OUT: "held_out",
+    Reason.UNREADABLE: "unreadable",
+    Reason.NO_FACE: "no_face",
+    Reason.LOW_QUALITY: "low_quality",
+    Reason.SAME_IMAGE: "duplicate_image",
+    Reason.OUTSIDE_CLUSTER: "outlier",
+    Reason.NO_NEARER_THAN_STRANGERS: "outlier",
+    Reason.TOO_FEW_IMAGES: "too_few_images",
+    Reason.CENTRE_NEAR_REFERENCE: "reference_overlap",
+    Reason.IMAGE_NEAR_REFERENCE: "reference_overlap",
+    Reason.COPY_OF_REFERENCE: "reference_overlap",
+    Reason.SELECTION_NEAR_REFERENCE: "reference_overlap",
+    Reason.CENTRE_NEAR_IDENTITY: "duplicate_identity",
+    Reason.SELECTION_NEAR_IDENTITY: "duplicate_identity",
+}
+STATUSES = tuple(dict.fromkeys(STATUS.values()))
+CLEAN = STATUSES[:3]
+"""The statuses of what passed every check that it was given."""
+DROPPED = STATUSES[3:]
+"""The others, in the order of the steps that give them."""
+
+
+class Column(NamedTuple):
+    dtype: type[pl.DataType]
+    description: str
+
+
+_RUN = {
+    "run_id": Column(pl.String, "Names the content and settings that gave this result."),
+    "format_version": Column(pl.Int32, "The version of this schema."),
+}
+_IDENTITY = {
+    "source": Column(pl.String, "The source's name."),
+    "identity": Column(pl.String, "The folder under the source's root, or the class label."),
+}
+_IMAGE = {
+    **_IDENTITY,
+    "key": Column(pl.String, "The path under the source's root, or the record key."),
+}
+_HASH = Column(pl.String, "XXH3-128 of the image file, or of an imported vector.")
+_ETHNICITY = Column(pl.String, "asian, black, indian, white, other, or null.")
+_VERDICT = {
+    "status": Column(pl.String, "What became of it."),
+    "reason": Column(pl.String, "The check behind the status."),
+    "score": Column(pl.Float32, "The value that failed the check."),
+    "threshold": Column(pl.Float32, "The limit that the score was held to, less any margin."),
+    "matched_source": Column(pl.String, "The source or reference of what it was too near."),
+    "matched_identity": Column(pl.String, "The identity that it was too near."),
+}
+_NEAREST_REFERENCE = Column(pl.Float32, "Similarity to the nearest reference centre, if over 0.3.")
+
+TABLES = {
+    "manifest": {
+        **_IMAGE,
+        "label": Column(pl.Int32, "The class, from 0 to C-1 without gaps."),
+        "ethnicity": _ETHNICITY,
+        "content_hash": _HASH,
+        "centre_similarity": Column(pl.Float32, "Similarity to the centre of its clean images."),
+        "repeat": Column(pl.Boolean, "True on the extra copies of a central image."),
+        **_RUN,
+    },
+    "images": {
+        **_IMAGE,
+        **_VERDICT,
+        "matched_key": Column(pl.String, "The image that it repeats or nearly copies."),
+        "copy_checked": Column(pl.Boolean, "Whether it was compared with every reference image."),
+        "identity_similarity": Column(pl.Float32, "Similarity to the rest of its identity."),
+        "reference_similarity": _NEAREST_REFERENCE,
+        "content_hash": _HASH,
+        **_RUN,
+    },
+    "identities": {
+        **_IDENTITY,
+        **_VERDICT,
+        "label": Column(pl.Int32, "Its class in the manifest, if it is there."),
+        "images": Column(pl.Int32, "Its input images."),
+        "clean_images": Column(pl.Int32, "Those that passed every check of single images."),
+        "selected_images": Column(pl.Int32, "Its distinct images in the manifest."),
+        "reference_similarity": _NEAREST_REFERENCE,
+        "ethnicity": _ETHNICITY,
+        "ethnicity_fine": Column(pl.String, "The label before it was folded into a group."),
+        "ethnicity_confidence": Column(pl.Float32, "A model's probability for the group."),
+        "ethnicity_origin": Column(pl.String, "supplied, or model: and the model's name."),
+        "ethnicity_probabilities": Column(pl.String, "JSON: a model's probability for each label."),
+        "gender": Column(pl.String, "female or male where it was supplied, else null."),
+        **_RUN,
+    },
+    "shortfall": {name: Column(*declared) for name, declared in shortfall.COLUMNS.items()} | _RUN,
+}
+
+
+def write_table(folder: Path, name: str, parts: Iterable[pl.DataFrame], run_id: str) -> None:
+    """Write `name`.parquet with exactly the declared columns and types."""
+    columns = {column: declared.dtype for column, declared in TABLES[name].items()}
+    plain = pl.CompatLevel.oldest()
+    schema = pl.DataFrame(schema=columns).to_arrow(compat_level=plain).schema
+    path = folder / f"{name}.parquet"
+    with pq.ParquetWriter(path, schema, compression="zstd", store_schema=False) as writer:
+        for part in parts:
+            part = part.with_columns(run_id=pl.lit(run_id), format_version=FORMAT_VERSION)
+            part = part.select(pl.col(c).cast(dtype) for c, dtype in columns.items()).fill_nan(None)
+            for group in part.iter_slices(ROWS_PER_GROUP):
+                writer.write_table(group.to_arrow(compat_level=plain))

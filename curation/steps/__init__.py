@@ -1,1 +1,0 @@
-"""The algorithms: arrays in, verdicts out, no I/O."""

@@ -1,0 +1,139 @@
+"""Embeddings by image content, model and preprocessing, written as the work goes."""
+
+import json
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from curation.arrays import Floats, Mask
+from curation.files.atomic import private_folder, replacing
+from curation.files.hashing import fingerprint
+from curation.progress import log
+from curation.store.shards import Batch, hashes_of, is_intact, read_records, write_shard
+from curation.store.vectors import Vectors, addresses
+
+SECONDS_PER_SHARD = 10
+"""The most work that a kill can lose."""
+ROWS_PER_SHARD = 16_384
+
+Description = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What the store holds for some images, in the order asked."""
+
+    found: Mask
+    failures: np.ndarray
+    vector_hashes: np.ndarray
+    measures: Floats
+    vectors: Vectors
+    runtimes: list[Description]
+    """The arithmetic behind these vectors, with its measured error."""
+
+
+class EmbeddingCache:
+    """The vectors that one model gives under one preprocessing, a folder for each runtime."""
+
+    def __init__(self, cache: Path, model: str, preparation: str, width: int) -> None:
+        self.folder = cache / "embeddings" / model / preparation
+        self.width = width
+
+    def write(self, batches: Iterable[Batch], model: Description, runtime: Description) -> None:
+        private_folder(self.folder.parents[1])
+        folder = private_folder(self.folder / fingerprint(runtime))
+        _write_json(self.folder.parent / "model.json", model)
+        _write_json(folder / "runtime.json", runtime)
+        waiting: list[Batch] = []
+        saved = time.monotonic()
+        try:
+            for batch in batches:
+                waiting.append(batch)
+                full = sum(len(each.hashes) for each in waiting) >= ROWS_PER_SHARD
+                if full or time.monotonic() - saved >= SECONDS_PER_SHARD:
+                    ready, waiting, saved = waiting, [], time.monotonic()
+                    write_shard(folder, ready)
+        finally:
+            if waiting:
+                write_shard(folder, waiting)
+
+    def find(
+        self, hashes: pl.Series, accepts: Callable[[Description], bool] = lambda _: True
+    ) -> Stored:
+        """Look images up under the runtimes that `accepts` allows, the most exact first."""
+        while True:
+            stored = self._gather(hashes, self._shards(accepts))
+            damaged = [part.path for part in stored.vectors.parts if not is_intact(part.path)]
+            if not damaged:
+                return stored
+            for path in damaged:
+                _discard(path)
+
+    def _shards(self, accepts: Callable[[Description], bool]) -> list[tuple[Path, Description]]:
+        runtimes = []
+        for folder in sorted(self.folder.glob("*/")):
+            try:
+                runtime = json.loads((folder / "runtime.json").read_bytes())
+            except (OSError, ValueError):
+                continue
+            if fingerprint(runtime) == folder.name and accepts(runtime):
+                runtimes.append((folder, runtime))
+        runtimes.sort(key=lambda each: each[1].get("margin", 0))
+        return [
+            (path, how) for folder, how in runtimes for path in sorted(folder.glob("[!.]*.shard"))
+        ]
+
+    def _gather(self, hashes: pl.Series, shards: list[tuple[Path, Description]]) -> Stored:
+        records, parts, runtimes = [], [], []
+        for path, runtime in shards:
+            if (opened := read_records(path)) is None:
+                _discard(path)
+                continue
+            records.append(opened[0])
+            parts.append(opened[1])
+            runtimes.append(runtime)
+        count = len(hashes)
+        if not records:
+            nowhere = Vectors((), np.full(count, -1), self.width)
+            zeros = np.zeros(count, np.uint64)
+            measures = np.empty((count, 0), np.float32)
+            return Stored(zeros > 0, np.zeros(count, np.int8), zeros, measures, nowhere, [])
+
+        index = (
+            pl.concat(map(hashes_of, records))
+            .to_frame()
+            .with_row_index("row")
+            .unique("content_hash", keep="first")
+        )
+        wanted = hashes.to_frame("content_hash")
+        rows = wanted.join(index, on="content_hash", how="left", maintain_order="left")["row"]
+        found, row = rows.is_not_null().to_numpy(), rows.fill_null(0).to_numpy().astype(np.int64)
+        starts = np.cumsum([0, *map(len, records)])
+        shard = np.searchsorted(starts, row, side="right") - 1
+        used = np.unique(shard[found])
+        chosen = np.concatenate(records)[row]
+        failures = np.where(found, chosen["failure"], 0).astype(np.int8)
+        at = addresses(np.searchsorted(used, shard), row - starts[shard])
+        return Stored(
+            found,
+            failures,
+            chosen["vector_hash"].copy(),
+            chosen["measures"].copy(),
+            Vectors(tuple(parts[i] for i in used), np.where(failures < 0, at, -1), self.width),
+            list({fingerprint(runtimes[i]): runtimes[i] for i in used}.values()),
+        )
+
+
+def _discard(path: Path) -> None:
+    log.warning(f"The store file {path} is damaged. Its images will be embedded again.")
+    path.unlink(missing_ok=True)
+
+
+def _write_json(path: Path, value: Description) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=2), encoding="utf-8")

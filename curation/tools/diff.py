@@ -1,0 +1,169 @@
+"""What came and went between two runs, and which settings or inputs differ."""
+
+from typing import Any
+
+import polars as pl
+
+from curation.runs.run import Run
+from curation.runs.wording import printable
+
+EXAMPLES = 10
+ABSENT = "not_in_input"
+"""Stands for the status of something that one of the runs never saw."""
+_DATASET = ("fingerprint", "images", "identities", "path")
+
+Json = dict[str, Any]
+
+
+def diff(old: Run, new: Run) -> Json:
+    """Compare two runs. The result is JSON, and names no real person.
+
+    `came` and `went` are about the manifest. Their `by_status` is the status in the other run.
+    """
+    renamed = _renamed(old, new)
+    identities, images = (
+        _movement(old.table(name).with_columns(pl.col("source").replace(renamed)), new, name)
+        for name in ("identities", "images")
+    )
+    return {
+        "old": _heading(old),
+        "new": _heading(new),
+        "same": old.record["run_id"] == new.record["run_id"],
+        "settings": _changes(old.record["settings"], new.record["settings"]),
+        "models": _changes(_models(old), _models(new)),
+        "sources": _datasets(old, new, "sources"),
+        "references": _datasets(old, new, "references"),
+        "renamed": renamed,
+        "identities": identities,
+        "images": images,
+        "statuses": _changes(*(run.record["counts"]["images"] for run in (old, new))),
+        "groups": _changes(_groups(old), _groups(new), missing=0),
+    }
+
+
+def lines(result: Json) -> list[str]:
+    out = [f"{side.title()}: {_title(result[side])}" for side in ("old", "new")] + [""]
+    if result["same"]:
+        out.append("Both runs have the same content and settings.")
+    for kind in ("settings", "models"):
+        out += [
+            f"{kind[:-1].title()} {name}: {change['old']} -> {change['new']}"
+            for name, change in result[kind].items()
+        ]
+    for role in ("sources", "references"):
+        out += [_dataset_line(role, name, change) for name, change in result[role].items()]
+    out += [f"Source {old} is now called {new}." for old, new in result["renamed"].items()]
+    for kind in ("identities", "images"):
+        out += ["", *_movement_lines(kind, result[kind])]
+    for kind, title in (("statuses", "Images by status"), ("groups", "Identities by group")):
+        out += ["", f"{title}, where they differ:"] if result[kind] else []
+        out += [
+            f"  {name:<20}{_step(each['old'], each['new'])}" for name, each in result[kind].items()
+        ]
+    for side in ("old", "new"):
+        if not result[side]["overlap_checked"]:
+            out.append(f"Note: the {side} run has no reference, so overlap was not checked.")
+    return [printable(line) for line in out]
+
+
+def _heading(run: Run) -> Json:
+    facts = {name: run.record[name] for name in ("run_id", "recipe", "created", "overlap_checked")}
+    return facts | {"path": str(run.path)}
+
+
+def _changes(old: Json, new: Json, missing: Any = None) -> Json:
+    pairs = {name: (old.get(name, missing), new.get(name, missing)) for name in old | new}
+    return {name: {"old": was, "new": now} for name, (was, now) in pairs.items() if was != now}
+
+
+def _models(run: Run) -> Json:
+    def named(model: Json | None) -> str | None:
+        return f"{model['name']} ({model['fingerprint']})" if model else None
+
+    entries = run.record["sources"] + run.record["references"]
+    precisions = {runtime["precision"] for entry in entries for runtime in entry["runtimes"]}
+    return {
+        "embedder": named(run.record["model"]),
+        "precision": ", ".join(sorted(precisions)) or None,
+        "labeller": named(run.record["labeller"]),
+        "version": run.record["version"],
+    }
+
+
+def _groups(run: Run) -> Json:
+    return {name: group["identities"] for name, group in run.record["counts"]["groups"].items()}
+
+
+def _datasets(old: Run, new: Run, role: str) -> Json:
+    def by_name(run: Run) -> Json:
+        return {each["name"]: {key: each[key] for key in _DATASET} for each in run.record[role]}
+
+    return _changes(by_name(old), by_name(new))
+
+
+def _renamed(old: Run, new: Run) -> dict[str, str]:
+    """Sources whose content is the same under another name, as after moving a folder."""
+    was, now = (
+        {each["name"]: each["fingerprint"] for each in run.record["sources"]} for run in (old, new)
+    )
+    arrived = {content: name for name, content in now.items() if name not in was}
+    return {
+        name: arrived.pop(content)
+        for name, content in was.items()
+        if name not in now and content in arrived
+    }
+
+
+def _movement(before: pl.LazyFrame, new: Run, table: str) -> Json:
+    names = ["source", "key" if table == "images" else "identity"]
+    # A file that changed under its old name is another image.
+    on = [*names, "content_hash"] if table == "images" else names
+    was, now = (rows.select(*on, "status").collect() for rows in (before, new.table(table)))
+
+    def left(ours: pl.DataFrame, theirs: pl.DataFrame) -> tuple[int, Json]:
+        selected = ours.filter(status="selected").select(on)
+        fates = selected.join(theirs, on=on, how="left").with_columns(
+            pl.col("status").fill_null(ABSENT)
+        )
+        gone = fates.filter(pl.col("status") != "selected").select(*names, "status")
+        counts = gone.group_by("status").len().sort("len", "status", descending=[True, False])
+        return selected.height, {
+            "count": gone.height,
+            "by_status": dict(counts.iter_rows()),
+            "examples": gone.bottom_k(EXAMPLES, by=names).sort(names).to_dicts(),
+        }
+
+    (old_count, went), (new_count, came) = left(was, now), left(now, was)
+    stayed = old_count - went["count"]
+    return {"old": old_count, "new": new_count, "stayed": stayed, "came": came, "went": went}
+
+
+def _title(heading: Json) -> str:
+    return f"{heading['path']} ({heading['created']}, run {heading['run_id']})"
+
+
+def _step(old: int, new: int) -> str:
+    return f"{old:,} -> {new:,} ({new - old:+,})"
+
+
+def _dataset_line(role: str, name: str, change: Json) -> str:
+    old, new, what = change["old"], change["new"], f"{role[:-1].title()} {name}"
+    if not (old and new):
+        return f"{what} was {'added' if new else 'removed'}: {(new or old)['images']:,} images."
+    if old["fingerprint"] == new["fingerprint"]:
+        return f"{what} moved to {new['path']}, with the same content."
+    sizes = (f"{kind} {_step(old[kind], new[kind])}" for kind in ("images", "identities"))
+    return f"{what} changed: {', '.join(sizes)}."
+
+
+def _movement_lines(kind: str, moved: Json) -> list[str]:
+    out = [f"Selected {kind}: {_step(moved['old'], moved['new'])}; {moved['stayed']:,} stayed"]
+    for way, tense in (("came", "before"), ("went", "now")):
+        if not (count := moved[way]["count"]):
+            continue
+        statuses = ", ".join(f"{n:,} {status}" for status, n in moved[way]["by_status"].items())
+        out.append(f"  {count:,} {way} ({tense}: {statuses})")
+        shown = moved[way]["examples"][:5]
+        out += ["    {}/{} ({})".format(*example.values()) for example in shown]
+        out += [f"    and {count - len(shown):,} more"] if count > len(shown) else []
+    return out

@@ -1,0 +1,66 @@
+"""`curate embed`: one dataset as an embedding table."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from curation.config.settings import Dataset, EmbedSettings
+from curation.datasets.embedding import QUALITY_COLUMNS, embed_dataset
+from curation.errors import InputError
+from curation.images.prepare import MEASURES
+from curation.sources import EmbeddingTable, open_source, write_table
+from curation.store.shards import FAILURES
+
+
+def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[str, Any]:
+    """Write the table, and say what went into it. Images without a face have no row."""
+    _check_target(dataset, out)
+    embedded, model = embed_dataset(dataset, settings)
+    if model is None:
+        raise InputError(f"{dataset.path} is an embedding table already.")
+    stored, items = embedded.stored, embedded.input.items
+    failed = {name: int((stored.failures == code).sum()) for code, name in enumerate(FAILURES)}
+    rows = np.flatnonzero(stored.failures < 0)
+    if not len(rows):
+        raise InputError(
+            f"None of the images of {dataset.path} can be embedded: {failed['unreadable']:,} are "
+            f"unreadable and {failed['no_face']:,} show no face. If they are aligned crops, "
+            "pass --align never."
+        )
+    metadata = {
+        "model": model.name,
+        "model_fingerprint": model.fingerprint,
+        "runtimes": stored.runtimes,
+        "failed": sum(failed.values()),
+    }
+    table = items.select("identity", "key", "ethnicity", "gender", "content_hash")
+    table = table.hstack(
+        pl.DataFrame(stored.measures[:, : len(MEASURES)], QUALITY_COLUMNS, orient="row")
+    )
+    write_table(out, table[rows], stored.vectors.select(rows), metadata)
+    counts = {"images": items.height, "rows": len(rows), "newly_embedded": embedded.new}
+    return (
+        {"path": str(out), "model": model.describe(), "runtimes": stored.runtimes} | counts | failed
+    )
+
+
+def _check_target(dataset: Dataset, out: Path) -> None:
+    if out.resolve().is_relative_to(Path(dataset.path).resolve()):
+        raise InputError(f"--out {out} is inside the source, which is only ever read. Move it out.")
+    if out.exists() and not (out.is_file() and _is_table(out)):
+        raise InputError(f"{out} exists and is not an embedding table. Name a new .parquet file.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise InputError(f"{out.parent} is read-only. Choose another --out.")
+
+
+def _is_table(path: Path) -> bool:
+    try:
+        return not path.stat().st_size or isinstance(
+            open_source(str(path), reference=True), EmbeddingTable
+        )
+    except InputError:
+        return False

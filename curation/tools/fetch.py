@@ -1,0 +1,40 @@
+"""`curate fetch`: gather a recipe's models in a folder, for a machine with no network."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from curation.config.recipe import Job
+from curation.files.atomic import replacing
+from curation.models import hub
+
+
+def fetch_models(job: Job, out: Path) -> dict[str, Any]:
+    """Lay the models out as their libraries' own caches do, so that recipes need no change."""
+    out.mkdir(parents=True, exist_ok=True)
+    files: dict[str, Path] = {}
+    if not job.drawn:
+        settings = job.settings
+        names = [settings.model]
+        if any((each.align or settings.align) != "never" for each in job.sources + job.references):
+            names.append(settings.detector)
+        for name in filter(hub.NAMED.__contains__, names):
+            files[name] = hub.download(name, out)
+        if settings.labeller == "deepface":
+            files["deepface"] = _race_model(out)
+    return {
+        "models": {name: str(path) for name, path in files.items()},
+        "environment": {"HF_HUB_CACHE": str(out), "DEEPFACE_HOME": str(out), "HF_HUB_OFFLINE": "1"},
+    }
+
+
+def _race_model(out: Path) -> Path:
+    from curation.labels.race_model import RaceModel, weights_of_race_model
+
+    RaceModel("cpu")  # Downloads the weights, and proves that they load.
+    weights, _ = weights_of_race_model()
+    target = out.joinpath(*weights.parts[-3:])
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target, mode=0o644) as scratch:
+        shutil.copyfile(weights, scratch)
+    return target

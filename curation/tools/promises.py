@@ -1,0 +1,193 @@
+"""Promises 1 to 4, checked again by plain arithmetic that shares no search code with the steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from curation.arrays import Floats, Rows
+from curation.config.settings import Settings
+from curation.progress import track
+from curation.runs.schema import CLEAN, STATUSES
+from curation.store.vectors import Vectors
+
+ROUNDING = 2e-6
+"""Float32 sums in another order differ by about this much."""
+BLOCK = 4096
+_IDENTITY = ["source", "identity"]
+_IMAGE = [*_IDENTITY, "key"]
+
+Problems = Iterator[str]
+
+
+@dataclass(frozen=True)
+class Files:
+    manifest: pl.DataFrame
+    images: pl.DataFrame
+    identities: pl.DataFrame
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Datasets as they are now: `source`, `identity`, `key`, `content_hash`, and `row` in
+    `vectors`, which is null for an image without an embedding."""
+
+    items: pl.DataFrame
+    vectors: Vectors
+
+    def rows_of(self, images: pl.DataFrame) -> pl.DataFrame:
+        return self.items.join(images, on=_IMAGE, how="semi").drop_nulls("row").sort(_IMAGE)
+
+    def centres(self, images: pl.DataFrame) -> tuple[list[str], Floats]:
+        rows = self.rows_of(images)
+        owner = rows.select(pl.struct(_IDENTITY).rle_id()).to_series().to_numpy()
+        names = rows.select(_IDENTITY).unique(maintain_order=True)
+        sums = np.zeros((names.height, self.vectors.width), np.float32)
+        for start in range(0, rows.height, BLOCK):
+            here, firsts = np.unique(owner[start : start + BLOCK], return_index=True)
+            block = self.vectors[rows["row"][start : start + BLOCK].to_numpy()]
+            sums[here] += np.add.reduceat(block, firsts)
+        sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-30)
+        return [f"{source}: {identity}" for source, identity in names.iter_rows()], sums
+
+
+def budget(files: Files) -> Problems:
+    manifest, settings = files.manifest, files.settings
+    if manifest.height > settings.budget:
+        yield f"The manifest has {manifest.height:,} images, over a budget of {settings.budget:,}."
+    sizes = manifest.group_by(_IDENTITY).agg(size=pl.col("key").n_unique())
+    yield from _any(sizes.filter(pl.col("size") < settings.min_images), "have too few images")
+    cap = settings.max_images or settings.budget
+    yield from _any(sizes.filter(pl.col("size") > cap), "have more than max-images")
+    if sizes.height > (settings.max_identities or settings.budget):
+        yield f"The manifest has {sizes.height:,} identities, which is over max-identities."
+    if (
+        manifest.height < settings.budget
+        and settings.balance != "images"
+        and not settings.source_caps
+    ):
+        spare = files.images.filter(status="over_budget")
+        growable = sizes.filter(pl.col("size") < cap).join(spare, on=_IDENTITY, how="semi")
+        yield from _any(growable, "have clean images left, though the budget is not full")
+
+
+def accounted_for(files: Files, sources: Inputs) -> Problems:
+    manifest, images, identities = files.manifest, files.images, files.identities
+    inputs, distinct = sources.items, files.manifest.filter(~pl.col("repeat"))
+    selected = images.filter(status="selected")
+    classes = manifest.select(*_IDENTITY, "label").unique()
+    counted = (
+        images.group_by(_IDENTITY)
+        .agg(images=pl.len(), selected_images=(pl.col("status") == "selected").sum())
+        .cast({"images": pl.Int32, "selected_images": pl.Int32})
+    )
+    miscounted = counted.join(identities, on=counted.columns, how="anti")
+    misjudged = (pl.col("status") == "selected") != (pl.col("selected_images") > 0)
+    has_vector = inputs.drop_nulls("row")
+    for rows, problem in (
+        (_not_in(inputs, images), "are in the sources but have no row in images.parquet"),
+        (_not_in(images, inputs), "have a row in images.parquet but are not in the sources"),
+        (_repeated(images, _IMAGE), "have more than one row in images.parquet"),
+        (images.filter(~pl.col("status").is_in(STATUSES).fill_null(False)), "have no valid status"),
+        (_not_in(selected, distinct), "are marked selected but are not in the manifest"),
+        (_not_in(manifest, selected), "are in the manifest but are not marked selected"),
+        (_repeated(distinct, _IMAGE), "are in the manifest twice"),
+        (_not_in(manifest, has_vector, "content_hash"), "have changed or gone since the run"),
+        (_repeated(identities, _IDENTITY), "have more than one row in identities.parquet"),
+        (miscounted, "are missing or miscounted in identities.parquet"),
+        (identities.join(counted, on=_IDENTITY, how="anti"), "have no images"),
+        (identities.filter(misjudged), "have the wrong status"),
+        (_repeated(classes, _IDENTITY), "have two labels"),
+    ):
+        yield from _any(rows, problem)
+    if classes["label"].sort().to_list() != list(range(classes.height)):
+        yield "The labels are not 0 to C-1, one for each identity."
+
+
+def separation(files: Files, sources: Inputs) -> Problems:
+    threshold = files.settings.identity_threshold
+    for kind, images in _views(files):
+        names, centres = sources.centres(images)
+        best, nearest = _best(centres, centres, "verify separation", skip_self=True)
+        if over := _over(best, threshold):
+            yield (
+                f"{len(over):,} identities have centres of their {kind} images over {threshold:g}, "
+                f"such as {names[over[0]]} and {names[nearest[over[0]]]} at {best[over[0]]:.4f}."
+            )
+
+
+def no_overlap(files: Files, sources: Inputs, references: Inputs) -> Problems:
+    """Names only synthetic identities and images, never the real person."""
+    real = references.rows_of(references.items)
+    if real.is_empty():
+        return
+    real_centres, settings = references.centres(real)[1], files.settings
+    rows = sources.rows_of(files.manifest)
+    keys = [f"{source}: {key}" for source, key in rows.select("source", "key").iter_rows()]
+    images = sources.vectors.select(rows["row"].to_numpy())
+    real_images = references.vectors.select(real["row"].to_numpy())
+    checks: list[tuple[str, list[str], Rows, str, Rows, float]] = [
+        (
+            f"centres of {kind} images",
+            *sources.centres(view),
+            "centre",
+            real_centres,
+            settings.overlap_threshold,
+        )
+        for kind, view in _views(files)
+    ]
+    checks.append(("images", keys, images, "centre", real_centres, settings.overlap_threshold))
+    checks.append(("images", keys, images, "image", real_images, settings.copy_threshold))
+    for what, names, queries, target, gallery, threshold in checks:
+        best, _ = _best(queries, gallery, "verify overlap")
+        if over := _over(best, threshold):
+            yield (
+                f"{len(over):,} {what} are over {threshold:g} against a reference {target}, "
+                f"such as {names[over[0]]} at {best[over[0]]:.4f}."
+            )
+
+
+def _views(files: Files) -> list[tuple[str, pl.DataFrame]]:
+    clean = files.images.filter(pl.col("status").is_in(CLEAN)).select(_IMAGE)
+    clean = clean.join(files.manifest, on=_IDENTITY, how="semi")
+    return [("clean", clean), ("selected", files.manifest)]
+
+
+def _best(
+    queries: Rows, gallery: Rows, title: str, *, skip_self: bool = False
+) -> tuple[Floats, np.ndarray]:
+    best, nearest = np.full(len(queries), -np.inf, np.float32), np.zeros(len(queries), np.int64)
+    with track(title, len(queries), "rows") as advance:
+        for top in range(0, len(queries), BLOCK):
+            rows, block = slice(top, top + BLOCK), queries[top : top + BLOCK]
+            for left in range(0, len(gallery), BLOCK):
+                scores = block @ gallery[left : left + BLOCK].T
+                if skip_self and left == top:
+                    np.fill_diagonal(scores, -np.inf)
+                column = scores.argmax(axis=1)
+                score = scores[np.arange(len(block)), column]
+                nearest[rows] = np.where(score > best[rows], left + column, nearest[rows])
+                best[rows] = np.maximum(best[rows], score)
+            advance(len(block))
+    return best, nearest
+
+
+def _over(scores: Floats, threshold: float) -> list[int]:
+    return np.flatnonzero(scores > threshold + ROUNDING).tolist()
+
+
+def _not_in(rows: pl.DataFrame, others: pl.DataFrame, *also: str) -> pl.DataFrame:
+    return rows.join(others, on=[*_IMAGE, *also], how="anti")
+
+
+def _repeated(rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+    return rows.filter(pl.struct(columns).is_duplicated())
+
+
+def _any(rows: pl.DataFrame, problem: str) -> Problems:
+    if rows.height:
+        what, name = ("images", "key") if "key" in rows.columns else ("identities", "identity")
+        source, example = rows.select("source", name).sort("source", name).row(0)
+        yield f"{rows.height:,} {what} {problem}, such as {source}: {example}."
