@@ -3,7 +3,8 @@
     python -m benchmarks.simulate FOLDER --images 130000 --identities 2600 --reference-images 250000
 
 The vectors behave as face embeddings do: their spectrum decays, strangers are slightly alike, and
-identities differ in size and in how tight they are.
+identities differ in size and in how tight they are. `benchmarks.twins` draws sets that are as loose
+as the published ones.
 """
 
 from collections.abc import Iterator
@@ -146,7 +147,7 @@ def simulate(folder: Path, recipe: Recipe) -> Truth:
             yield rows, vectors
 
     groups = random.choice(list(MIX), count, p=list(MIX.values())) if recipe.ethnicity else None
-    _write(folder / "pool.parquet", owner, blocks(), recipe.width, groups)
+    write_table(folder / "pool.parquet", owner, blocks(), recipe.width, groups)
     paths = folder / "pool.parquet", folder / "reference.parquet"
     return Truth(*paths, owner, intruder, leak, copy, crowded, duplicate_of, leaked)
 
@@ -161,7 +162,7 @@ def _write_reference(path: Path, space: EmbeddingCache, real: Floats, recipe: Re
             originals.append(vectors[::100].copy())
             yield rows, vectors
 
-    _write(path, owner, blocks(), recipe.width)
+    write_table(path, owner, blocks(), recipe.width)
     return np.concatenate(originals)
 
 
@@ -171,7 +172,7 @@ def _kinds(random: np.random.Generator, count: int, *shares: float) -> list[Mask
     return [kind == number for number in range(len(shares))]
 
 
-def _write(
+def write_table(
     path: Path,
     owner: Ints,
     blocks: Iterator[tuple[slice, Floats]],
