@@ -4,8 +4,8 @@ from typing import Literal
 
 import polars as pl
 
-from curation.runs.run import Run
 from curation.config.settings import Settings
+from curation.runs.run import Run
 
 IDENTITY = ["source", "identity"]
 NEAR_MISS = 0.05

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import polars as pl
 
+from curation.config.settings import Dataset, Settings
 from curation.errors import InputError
 from curation.runs.schema import FORMAT_VERSION, TABLES
-from curation.config.settings import Dataset, Settings
 
 RECORD = "run.json"
 REPORT = "report.html"
