@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cache
 from pathlib import Path
 
 import xxhash
@@ -20,3 +21,11 @@ def fingerprint(*parts: object) -> str:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def code_version() -> str:
+    """Changes with any of the package's Python files, so that no cached result outlives them."""
+    package = Path(__file__).parents[1]
+    files = {path.relative_to(package).as_posix(): path for path in package.rglob("*.py")}
+    return fingerprint({name: content_hash(path.read_bytes()) for name, path in files.items()})
