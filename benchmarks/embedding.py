@@ -50,7 +50,7 @@ def write_pack(path: Path, count: int) -> None:
 def write_models(folder: Path) -> None:
     import torch
 
-    from curation.models.checkpoint import load_network
+    from curation.models.loading.checkpoint import load_network
 
     make = runpy.run_path(str(SHARED / "checkpoints/make.py"))["write_checkpoint"]
     network = load_network(make("arcface_r100", folder))
@@ -98,7 +98,7 @@ def torch_baseline(folder: Path, images: Decoded, device: str = "cuda") -> tuple
     import torch
     from torch.utils.data import DataLoader
 
-    from curation.models.checkpoint import load_network
+    from curation.models.loading.checkpoint import load_network
 
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     network = load_network(folder / "backbone.pth").to(device)

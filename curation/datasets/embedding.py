@@ -24,10 +24,10 @@ from curation.datasets.workers import Workers, in_processes, open_workers
 from curation.errors import NoIdentitiesError
 from curation.files.hashing import fingerprint
 from curation.images.prepare import MEASURES
-from curation.models.accuracy import MOST_ERROR
 from curation.models.embedder import Embedder, load_embedder
 from curation.models.model import Model
-from curation.models.precision import plan_runtime
+from curation.models.precision.accuracy import MOST_ERROR
+from curation.models.precision.plan import plan_runtime
 from curation.models.runtime import Runtime
 from curation.progress import counted, log
 from curation.store.embedding_cache import EmbeddingCache, Stored

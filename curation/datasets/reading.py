@@ -14,7 +14,8 @@ from curation.datasets.workers import Workers
 from curation.errors import InputError
 from curation.files.hashing import content_hash, sha256
 from curation.images.prepare import Preparation
-from curation.models.model import Model, open_model
+from curation.models.model import Model
+from curation.models.opening import open_model
 from curation.progress import counted, log
 from curation.sources import EmbeddingTable, Listing, Reader, open_source
 from curation.store.dataset_cache import DatasetCache

@@ -11,7 +11,7 @@ from curation.config.training import TrainOptions
 from curation.drawn.drawing import draw
 from curation.drawn.inputs import MODEL
 from curation.drawn.people import Person, Scene
-from curation.models.checkpoint import save_network
+from curation.models.loading.checkpoint import save_network
 from curation.progress import log, track
 from curation.training.batches import FacesInMemory
 from curation.training.hardware import open_hardware

@@ -21,8 +21,8 @@ from curation.images.survey import SAMPLE_SIZE, plan_preparation
 from curation.images.template import CROP_SHAPES
 from curation.models.devices import cores
 from curation.models.embedder import Embedder, load_embedder
-from curation.models.model import open_model
-from curation.models.precision import plan_runtime
+from curation.models.opening import open_model
+from curation.models.precision.plan import plan_runtime
 from curation.models.runtime import Runtime
 from curation.occlusion import find_landmarks
 from curation.progress import track

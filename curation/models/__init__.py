@@ -1,0 +1,1 @@
+"""Embedders: what a model is, and `opening.open_model` and `embedder.load_embedder` to use one."""

@@ -1,16 +1,28 @@
 """What is kept about a model between runs. A damaged file reads as absent, so it is rebuilt."""
 
 from contextlib import suppress
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import TypeVar
 
-import xxhash
 from pydantic import BaseModel, ValidationError
 
-from curation.files.atomic import private_folder, replacing
+from curation.files.checksummed import read_checksummed, unless_read_only, write_checksummed
+from curation.files.hashing import code_version, fingerprint
 
 Record = TypeVar("Record", bound=BaseModel)
-_DIGEST_SIZE = 16
+LIBRARIES = ("numpy", "onnx", "onnxruntime", "onnxruntime-gpu", "openvino", "pillow", "torch")
+
+
+def cache_key(*parts: object) -> str:
+    """Names a result by what it was made from, and by the software that made it."""
+    return fingerprint(code_version(), [installed_version(name) for name in LIBRARIES], *parts)
+
+
+@cache
+def installed_version(package: str) -> str | None:
+    return next((each.version for each in metadata.distributions(name=package)), None)
 
 
 def model_folder(cache: Path, name: str) -> Path:
@@ -26,30 +38,13 @@ def newest_first(folder: Path, ending: str) -> list[Path]:
     return [path for _, path in sorted(dated, reverse=True)]
 
 
-def write_checked(path: Path, data: bytes | memoryview) -> None:
-    # mkdir gives its mode to the last folder alone, so each level is made by itself.
-    for folder in reversed(path.parents[:3]):
-        private_folder(folder)
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        file.write(xxhash.xxh3_128_digest(data))
-        file.write(data)
-
-
-def read_checked(path: Path) -> bytes | None:
-    try:
-        with path.open("rb") as file:
-            digest, data = file.read(_DIGEST_SIZE), file.read()
-    except OSError:
-        return None
-    return data if xxhash.xxh3_128_digest(data) == digest else None
-
-
 def write_record(path: Path, record: BaseModel) -> None:
-    write_checked(path, record.model_dump_json().encode())
+    with unless_read_only():
+        write_checksummed(path, record.model_dump_json().encode())
 
 
 def read_record(path: Path, kind: type[Record]) -> Record | None:
     try:
-        return kind.model_validate_json(read_checked(path) or b"")
+        return kind.model_validate_json(read_checksummed(path) or b"")
     except ValidationError:
         return None

@@ -6,12 +6,12 @@ import sys
 from functools import cache
 
 from curation.errors import InputError
-from curation.models.formats import Format, gist
+from curation.models.formats import gist
 from curation.models.runtime import Device
 from curation.progress import log
 
 GPU_STEP = 256
-LANES_PER_GPU = 2
+STREAMS_PER_GPU = 2
 
 
 def cores() -> int:
@@ -27,19 +27,8 @@ def resolve_device(device: str) -> Device:
     if device == "cpu":
         return "cpu"
     if _has_driver():
-        return _settle(device, _torch_problem())
-    return _settle(device, "no NVIDIA driver is installed") if device == "cuda" else "cpu"
-
-
-@cache
-def embedding_device(kind: Format, device: str) -> Device:
-    """As `resolve_device`. ONNX Runtime loads its own CUDA libraries, so it is asked as well."""
-    resolved = resolve_device(device)
-    if resolved == "cpu" or kind != "onnx":
-        return resolved
-    from curation.models.onnx_backend import cuda_problem
-
-    return _settle(device, cuda_problem())
+        return cuda_unless(device, _torch_problem())
+    return cuda_unless(device, "no NVIDIA driver is installed") if device == "cuda" else "cpu"
 
 
 def gpu_name() -> str:
@@ -56,12 +45,12 @@ def gpus() -> list[int]:
     return [i for i in indices if torch.cuda.get_device_name(i) == gpu_name()]
 
 
-def _settle(device: str, problem: str | None) -> Device:
+def cuda_unless(device: str, problem: str | None) -> Device:
     """CUDA if nothing is wrong with it. Otherwise the CPU, but never silently."""
     if problem is None:
         return "cuda"
     if device == "cuda":
-        raise InputError(f"--device cuda is not active: {problem}. Mend that, or use --device cpu.")
+        raise InputError(f"--device cuda is not active: {problem}. Fix that, or use --device cpu.")
     log.warning(f"Using the CPU, because CUDA is not active: {problem}.")
     return "cpu"
 

@@ -4,20 +4,18 @@ import functools
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from curation.arrays import Floats, Mask, Pixels, unit
+from curation.arrays import Floats, Pixels, unit
 from curation.errors import CurationError
-from curation.models.devices import embedding_device
-from curation.models.lanes import Lanes
+from curation.models.backends.choice import embedding_device, open_backend
+from curation.models.backends.engine import Engine, StreamPool, usable
 from curation.models.model import Model
-from curation.models.runtime import Backend, Device, Engine, Runtime
+from curation.models.runtime import Runtime
 
-IMAGES_PER_LANE = 32
-"""In one call. Enough that lanes seldom wait for the last one, and only a few seconds of work."""
+IMAGES_PER_STREAM = 32
+"""In one call. Enough that streams seldom wait for the last one, and only a few seconds of work."""
 
 
 class Embedder:
@@ -36,8 +34,10 @@ class Embedder:
         shortest: float = 0.0,
     ) -> None:
         self.model = model
-        self.batch_size = len(engine.lanes) * engine.step * max(IMAGES_PER_LANE // engine.step, 2)
-        self._lanes, self._shortest = Lanes(engine), shortest
+        self.batch_size = (
+            len(engine.streams) * engine.step * max(IMAGES_PER_STREAM // engine.step, 2)
+        )
+        self._streams, self._shortest = StreamPool(engine), shortest
         self._exact = functools.cache(exact) if exact else None
         self._loading = threading.Lock()
 
@@ -46,7 +46,7 @@ class Embedder:
         vectors = np.empty((len(pixels), self.model.width), np.float32)
         if not len(pixels):
             return vectors
-        raw = self._lanes.run(pixels).astype(np.float64)
+        raw = self._streams.run(pixels).astype(np.float64)
         good = usable(raw, self._shortest)
         vectors[good] = unit(raw[good])
         if good.all():
@@ -63,11 +63,6 @@ class Embedder:
         return vectors
 
 
-def usable(raw: NDArray[Any], shortest: float = 0.0) -> Mask:
-    lengths = np.linalg.norm(raw.astype(np.float64), axis=1)
-    return np.isfinite(lengths) & (lengths > shortest)
-
-
 def load_embedder(model: Model, runtime: Runtime, cache: Path) -> Embedder:
     """Load a model as `plan_runtime` decided. `cache` holds its compiled forms."""
     device = embedding_device(model.format, runtime.device)
@@ -76,17 +71,3 @@ def load_embedder(model: Model, runtime: Runtime, cache: Path) -> Embedder:
         return Embedder(model, engine)
     exact = functools.partial(load_embedder, model, Runtime(device=device), cache)
     return Embedder(model, engine, exact, runtime.shortest)
-
-
-def open_backend(model: Model, device: Device, cache: Path) -> Backend:
-    if device == "cpu" and model.openvino:
-        from curation.models.cpu_backend import CpuBackend
-
-        return CpuBackend(model, cache)
-    if model.format == "onnx":
-        from curation.models.onnx_backend import OnnxBackend
-
-        return OnnxBackend(model, device)
-    from curation.models.torch_backend import TorchBackend
-
-    return TorchBackend(model)

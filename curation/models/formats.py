@@ -7,10 +7,10 @@ from typing import Literal
 
 from curation.errors import InputError
 
-Format = Literal["torch", "safetensors", "onnx"]
+ModelFormat = Literal["torch", "safetensors", "onnx"]
 
 
-def file_format(path: Path) -> Format:
+def file_format(path: Path) -> ModelFormat:
     with path.open("rb") as file:
         head = file.read(64)
     if head[4:10] == b'\0\0\0\0{"':

@@ -22,7 +22,7 @@ class SqueezeExcitation(nn.Module):
         return x * self.fc2(self.fc1(x.mean((2, 3), keepdim=True)).relu()).sigmoid()
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     def __init__(self, shape: BlockShape, architecture: Architecture) -> None:
         super().__init__()
         inputs, outputs, self.stride, projected = shape
@@ -59,7 +59,9 @@ class IResNet(nn.Module):
         self.conv1 = _conv(3, stem, max(3, stride | 1), stride)
         self.bn1 = nn.BatchNorm2d(stem, eps)
         self.prelu = nn.PReLU(stem)
-        self.body = nn.Sequential(*(Block(s, architecture) for s in architecture.block_shapes()))
+        self.body = nn.Sequential(
+            *(ResidualBlock(s, architecture) for s in architecture.block_shapes())
+        )
         self.bn2 = nn.BatchNorm2d(architecture.widths[-1], eps)
         self.fc = nn.Linear(architecture.flat_size, architecture.width)
         self.features = nn.BatchNorm1d(architecture.width, eps, affine=architecture.layout == "I")

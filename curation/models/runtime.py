@@ -1,14 +1,9 @@
 """The arithmetic that a run embeds with, and what is known of its error."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal
 
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from curation.arrays import Pixels
 from curation.errors import InputError
 from curation.files.hashing import fingerprint
 
@@ -16,15 +11,15 @@ Device = Literal["cpu", "cuda"]
 Precision = Literal["fp32", "bf16", "fp16", "int8"]
 
 
-class UnsupportedError(InputError):
+class UnsupportedPrecisionError(InputError):
     """A device cannot run a model in some precision."""
 
 
-class Frozen(BaseModel):
+class FrozenRecord(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
 
 
-class Grid(Frozen):
+class Int8Grid(FrozenRecord):
     """How one convolution's input becomes bytes: round(value / step) + zero_point."""
 
     steps: bytes
@@ -36,10 +31,10 @@ class Grid(Frozen):
     """The share of the output's variance that rounding is expected to add."""
 
 
-class Calibration(Frozen):
+class Int8Calibration(FrozenRecord):
     """The convolutions that run in int8, by name. All else stays in `rest`."""
 
-    grids: dict[str, Grid]
+    grids: dict[str, Int8Grid]
     weight_limit: int
     """The largest weight: 127, or 63 for a CPU whose int8 sums would otherwise saturate."""
     rest: Literal["fp32", "bf16"]
@@ -51,12 +46,12 @@ class Calibration(Frozen):
         return fingerprint(self.model_dump_json())
 
 
-class Runtime(Frozen):
+class Runtime(FrozenRecord):
     """With the model's file, all that a worker needs to give the same vectors."""
 
     device: Device = "cpu"
     precision: Precision = "fp32"
-    calibration: Calibration | None = None
+    calibration: Int8Calibration | None = None
     checked_images: int = 0
     error_p99: float = 0.0
     """Of the similarity of a pair, against float32, on images that calibration did not see."""
@@ -79,38 +74,3 @@ class Runtime(Frozen):
     def describe(self) -> dict[str, Any]:
         facts = self.model_dump(exclude={"calibration"})
         return facts | {"calibration": self.calibration.name if self.calibration else None}
-
-
-Lane = Callable[[Pixels], NDArray[Any]]
-
-
-@dataclass(frozen=True)
-class Engine:
-    """A loaded model. Its lanes run side by side, each on one core or one GPU stream.
-
-    A lane is always given exactly `step` images, because kernels, and so the last bits of a
-    result, change with the size of a batch.
-    """
-
-    lanes: list[Lane]
-    step: int
-    shrinkable: bool = False
-    """The lanes also take a smaller step, which is used once one has raised MemoryError."""
-
-
-class Backend(ABC):
-    """One model on one kind of device."""
-
-    device: Device
-    hardware: str
-    """Tells apart devices whose arithmetic may differ."""
-    precisions: tuple[Precision, ...]
-    """Those below float32 that it runs natively, the fastest first."""
-
-    @abstractmethod
-    def engine(self, runtime: Runtime) -> Engine:
-        """Load the model."""
-
-    def calibrate(self, faces: Pixels) -> Calibration:
-        """Needed only where `precisions` has int8."""
-        raise NotImplementedError

@@ -10,7 +10,7 @@ from curation.datasets.workers import Workers
 from curation.errors import InputError
 from curation.evaluation.evaluate import accuracy, check_pairs
 from curation.files.atomic import private_folder
-from curation.models.model import open_model
+from curation.models.opening import open_model
 from curation.pipeline.intake import Intake
 from curation.pipeline.rounds import Round, Timed, publish, run_round
 from curation.runs.run import REFINED, Run

@@ -3,15 +3,15 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from importlib import metadata
 from typing import NamedTuple
 
 from curation import extras
 from curation.config.settings import EmbedSettings
 from curation.errors import InputError
 from curation.models import hub
+from curation.models.cache import installed_version
 from curation.models.devices import cores, gpu_name, gpus, resolve_device
-from curation.models.model import open_model
+from curation.models.opening import open_model
 
 ONE_ONNX_RUNTIME = "pip install --force-reinstall --no-deps onnxruntime-gpu"
 
@@ -34,23 +34,25 @@ def examine(settings: EmbedSettings) -> list[Diagnosis]:
 def _devices() -> Iterator[Diagnosis]:
     import onnxruntime
 
-    from curation.models.cpu_backend import fast_precisions
-    from curation.models.onnx_backend import CUDA, cuda_problem
+    from curation.models.backends.onnx_backend import CUDA, cuda_problem
+    from curation.models.backends.openvino_backend import fast_precisions
 
     precisions = ", ".join([*fast_precisions(), "fp32"])
     yield Diagnosis(
-        "cpu", True, f"{cores()} cores; {precisions} on OpenVINO {_version('openvino')}"
+        "cpu", True, f"{cores()} cores; {precisions} on OpenVINO {installed_version('openvino')}"
     )
     try:
         resolve_device("cuda")
     except InputError as error:
         yield Diagnosis("cuda", False, str(error))
     else:
-        yield Diagnosis("cuda", True, f"{len(gpus())} x {gpu_name()} on torch {_version('torch')}")
+        yield Diagnosis(
+            "cuda", True, f"{len(gpus())} x {gpu_name()} on torch {installed_version('torch')}"
+        )
         problem = cuda_problem()
         yield Diagnosis("cuda for ONNX files", not problem, problem or "active")
     # deepface asks for the CPU build, and the two builds write the same files.
-    if _version("onnxruntime-gpu") and CUDA not in onnxruntime.get_available_providers():
+    if installed_version("onnxruntime-gpu") and CUDA not in onnxruntime.get_available_providers():
         hidden = f"the CPU build hides the GPU build. For ONNX on CUDA: {ONE_ONNX_RUNTIME}"
         yield Diagnosis("onnxruntime", False, hidden)
     else:
@@ -93,7 +95,3 @@ def _store(settings: EmbedSettings) -> Diagnosis:
     return Diagnosis(
         "store", True, f"{folder}; {shutil.disk_usage(nearest).free / 1e9:,.0f} GB free"
     )
-
-
-def _version(package: str) -> str | None:
-    return next((each.version for each in metadata.distributions(name=package)), None)

@@ -13,9 +13,9 @@ from curation.errors import InputError
 from curation.files.atomic import private_folder
 from curation.files.hashing import sha256
 from curation.models import hub
-from curation.models.checkpoint import load_network, save_network
 from curation.models.devices import resolve_device
 from curation.models.iresnet import IResNet
+from curation.models.loading.checkpoint import load_network, save_network
 from curation.progress import log
 from curation.runs.run import Run
 from curation.training.gather import gather

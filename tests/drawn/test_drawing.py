@@ -11,7 +11,7 @@ from curation.drawn.drawing import draw
 from curation.drawn.people import Person, Scene
 from curation.images.survey import skin_tint
 from curation.images.template import TEMPLATE
-from curation.models.checkpoint import load_network
+from curation.models.loading.checkpoint import load_network
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from curation.config.settings import EmbedSettings
 from curation.drawn import inputs
 from curation.errors import InputError
 from curation.evaluation.evaluate import accuracy, evaluate
-from curation.models.checkpoint import load_network
+from curation.models.loading.checkpoint import load_network
 
 DRAWN = EmbedSettings(model=str(inputs.MODEL), align="never", precision="fp32")
 FLAGS = ["--model", DRAWN.model, "--align", "never"]

@@ -69,8 +69,8 @@ def embed_with(model, cache_folder):
     """The product's float32 embedder for a model file, as a function of crops."""
     from curation.config.settings import EmbedSettings
     from curation.models.embedder import load_embedder
-    from curation.models.model import open_model
-    from curation.models.precision import plan_runtime
+    from curation.models.opening import open_model
+    from curation.models.precision.plan import plan_runtime
 
     settings = EmbedSettings(model=str(model), precision="fp32", device="cpu", cache=cache_folder)
     opened = open_model(settings)

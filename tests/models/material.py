@@ -12,7 +12,7 @@ from PIL import Image
 from curation.config.settings import EmbedSettings
 from curation.models.embedder import load_embedder
 from curation.models.iresnet import Architecture, IResNet
-from curation.models.model import open_model
+from curation.models.opening import open_model
 from curation.models.runtime import Runtime
 
 THIN = {"blocks": (1, 2, 1, 1), "widths": (16, 24, 32, 40), "width": 32}

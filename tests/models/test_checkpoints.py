@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import save_file
 
 from curation.errors import InputError
-from curation.models.checkpoint import load_network, save_network
+from curation.models.loading.checkpoint import load_network, save_network
 from tests.models.material import (
     by_torch,
     cosines,
@@ -187,10 +187,10 @@ def test_a_second_run_needs_no_torch_and_writes_nothing_at_home(path, tmp_path):
     script = """
 import sys
 sys.addaudithook(lambda event, _: event.startswith("socket.") and print(event))
-from curation.models import embedder, model, runtime
+from curation.models import embedder, opening, runtime
 from curation.config.settings import EmbedSettings
 settings = EmbedSettings(model=sys.argv[1])
-found = model.open_model(settings)
+found = opening.open_model(settings)
 print(sorted({"torch", "openvino", "onnx"} & set(sys.modules)))
 embedder.load_embedder(found, runtime.Runtime(), settings.cache_folder)
 print(sorted({"torch", "openvino", "onnx"} & set(sys.modules)))

@@ -8,14 +8,14 @@ from curation.arrays import unit
 from curation.config.settings import EmbedSettings
 from curation.errors import CurationError, InputError
 from curation.models import devices
-from curation.models.checkpoint import save_network
+from curation.models.backends.choice import embedding_device
+from curation.models.backends.engine import Engine, StreamPool
+from curation.models.backends.onnx_backend import halve, open_session
+from curation.models.backends.torch_backend import torch_engine
 from curation.models.embedder import Embedder, load_embedder
-from curation.models.lanes import Lanes
-from curation.models.onnx_backend import halve, open_session
-from curation.models.onnx_file import PIXELS, load_graph
-from curation.models.precision import plan_runtime
-from curation.models.runtime import Engine
-from curation.models.torch_backend import torch_engine
+from curation.models.loading.checkpoint import save_network
+from curation.models.loading.onnx_file import PIXELS, load_graph
+from curation.models.precision.plan import plan_runtime
 from tests.models.material import by_torch, cosines, export, float32, noise, opened, thin_network
 
 FACES = noise(3)
@@ -26,7 +26,7 @@ without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a mach
 def _ask_again():
     yield
     devices.resolve_device.cache_clear()
-    devices.embedding_device.cache_clear()
+    embedding_device.cache_clear()
 
 
 @pytest.fixture
@@ -47,13 +47,13 @@ def test_cuda_is_refused_before_any_work_where_it_is_not_active(sface):
 )
 def test_a_runtime_that_cannot_reach_the_gpu_is_never_silent(kind, cause, monkeypatch, caplog):
     devices.resolve_device.cache_clear()
-    devices.embedding_device.cache_clear()
+    embedding_device.cache_clear()
     monkeypatch.setattr(devices, "_has_driver", lambda: True)
     if kind == "onnx":  # It lists CUDA as available here, though it cannot start it.
         monkeypatch.setattr(devices, "_torch_problem", lambda: None)
     with pytest.raises(InputError, match=cause):
-        devices.embedding_device(kind, "cuda")
-    assert devices.embedding_device(kind, "auto") == "cpu"
+        embedding_device(kind, "cuda")
+    assert embedding_device(kind, "auto") == "cpu"
     assert f"Using the CPU, because CUDA is not active: {cause}" in caplog.text
 
 
@@ -76,7 +76,7 @@ def test_only_the_image_that_overflows_half_precision_is_redone(path):
     save_network(network, path)
     faces = np.concatenate([noise(1) // 64 + 126, np.full((1, 112, 112, 3), 255, np.uint8)])
     engine = torch_engine(opened(path), "fp16", ["cpu"], step=1)
-    raw = Lanes(engine).run(faces)
+    raw = StreamPool(engine).run(faces)
     assert np.isfinite(raw).all(1).tolist() == [True, False]
     vectors = Embedder(opened(path), engine, lambda: float32(path)).embed(faces)
     assert np.array_equal(vectors[0], unit(raw[0].astype(float)))
@@ -93,16 +93,16 @@ def test_onnx_graphs_convert_to_half_precision(sface, tmp_path):
 
 
 def test_the_batch_shrinks_after_running_out_of_memory():
-    def lane(pixels):
+    def stream(pixels):
         if len(pixels) > 2:
             raise MemoryError
         return pixels[:, 0, 0]
 
     faces = noise(21)
-    lanes = Lanes(Engine([lane, lane], 16, shrinkable=True))
-    assert np.array_equal(lanes.run(faces), faces[:, 0, 0])
+    streams = StreamPool(Engine([stream, stream], 16, shrinkable=True))
+    assert np.array_equal(streams.run(faces), faces[:, 0, 0])
     with pytest.raises(CurationError, match="out of memory for a batch of 16"):
-        Lanes(Engine([lane], 16)).run(faces)
+        StreamPool(Engine([stream], 16)).run(faces)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,11 +12,12 @@ from hypothesis import strategies as st
 
 from curation.config.settings import EmbedSettings
 from curation.errors import InputError
+from curation.models.backends.choice import open_backend
 from curation.models.cache import write_record
-from curation.models.checkpoint import save_network
-from curation.models.embedder import load_embedder, open_backend
-from curation.models.model import open_model
-from curation.models.precision import plan_runtime
+from curation.models.embedder import load_embedder
+from curation.models.loading.checkpoint import save_network
+from curation.models.opening import open_model
+from curation.models.precision.plan import plan_runtime
 from curation.models.runtime import Runtime
 from tests.models.material import (
     by_torch,
@@ -158,6 +160,34 @@ def test_damaged_cache_files_are_rebuilt_by_two_runs_at_once(path, first, tmp_pa
             assert np.array_equal(vectors, first[2].embed(UNSEEN))
 
 
+def test_a_cache_that_cannot_be_written_stops_nothing(path, first, tmp_path):
+    script = """
+import os, pickle, sys
+from curation.models import embedder, opening
+from curation.models.precision.plan import plan_runtime
+settings, faces = pickle.load(sys.stdin.buffer)
+assert not os.access(settings.cache, os.W_OK, effective_ids=True)
+model = opening.open_model(settings)
+runtime = plan_runtime(model, settings, sample=lambda n: faces[:n], sample_id="a", to_embed=10**7)
+pickle.dump(embedder.load_embedder(model, runtime, settings.cache).embed(faces), sys.stdout.buffer)
+"""
+    (cache := tmp_path / "cache").mkdir(0o500)
+    work = pickle.dumps((EmbedSettings(model=str(path), cache=cache, device="cpu"), FACES))
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    output = subprocess.check_output([*as_a_user, sys.executable, "-c", script], input=work)
+    assert np.array_equal(pickle.loads(output), first[2].embed(FACES))
+    assert not list(cache.iterdir())
+
+
+@pytest.mark.parametrize("changed", ["code_version", "installed_version"])
+def test_other_software_reuses_nothing(changed, path, first, tmp_path, monkeypatch):
+    cache = shutil.copytree(first[0], tmp_path / "cache")
+    before = set(cache.rglob("*"))
+    monkeypatch.setattr(f"curation.models.cache.{changed}", lambda *_: "another")
+    plan(path, cache)
+    assert {file.suffix for file in set(cache.rglob("*")) - before} == {"", ".plan", ".compiled"}
+
+
 @pytest.mark.parametrize("count", [1, 5])
 def test_a_named_precision_is_honoured_and_measured_on_a_tiny_job(count, network, path, tmp_path):
     runtime = plan(path, tmp_path, FACES[:count], to_embed=count, precision="int8")
@@ -201,9 +231,10 @@ def test_a_cpu_without_vnni_or_bf16_still_embeds_accurately(network, path, first
     script = """
 import pickle, sys
 from curation.errors import CurationError
-from curation.models import embedder, precision
+from curation.models import embedder
+from curation.models.precision import plan
 model, settings, faces, foreign = pickle.load(sys.stdin.buffer)
-runtime = precision.plan_runtime(
+runtime = plan.plan_runtime(
     model, settings, sample=lambda n: faces[-n:], sample_id="a", to_embed=10**7
 )
 vectors = embedder.load_embedder(model, runtime, settings.cache).embed(faces[:48])

@@ -11,8 +11,8 @@ from curation.config.training import TrainOptions
 from curation.drawn.fit import drawn_faces
 from curation.drawn.inputs import MODEL
 from curation.errors import CurationError, InputError
-from curation.models.checkpoint import load_network
 from curation.models.iresnet import Architecture, IResNet
+from curation.models.loading.checkpoint import load_network
 from curation.training.augment import augment
 from curation.training.batches import Batches, FacesInMemory
 from curation.training.hardware import Hardware

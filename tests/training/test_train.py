@@ -15,7 +15,7 @@ import curation
 from benchmarks import does_curation_help
 from curation.cli import main
 from curation.drawn import inputs
-from curation.models.checkpoint import load_network, save_network
+from curation.models.loading.checkpoint import load_network, save_network
 from curation.training.gather import gather
 
 QUICK = ["--steps", "3", "--batch-size", "8", "--precision", "fp32", "--json"]

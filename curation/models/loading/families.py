@@ -33,7 +33,7 @@ _ADAFACE_PARTS = {
 
 
 @dataclass(frozen=True)
-class Family:
+class ModelFamily:
     """Who wrote a file, and so how its network wants pixels. None: the file does not tell."""
 
     name: str
@@ -55,20 +55,20 @@ def find_backbone(names: Collection[str]) -> tuple[Layout, str] | None:
     return found[0] if found else None
 
 
-def recognise(layout: Layout, prefix: str, wrapper: str | None) -> Family:
+def recognise(layout: Layout, prefix: str, wrapper: str | None) -> ModelFamily:
     """Families share layouts but not preprocessing, so only prefix and wrapper tell them apart."""
     parts = [part for part in prefix.split(".") if part not in ("", "module", "_orig_mod")]
     if parts in (["model", "net"], ["net"]) and wrapper is None:
-        return Family("cvlface", "rgb", "signed")
+        return ModelFamily("cvlface", "rgb", "signed")
     if layout == "II":
         if parts == ["model"]:
-            return Family("adaface", "bgr", "signed")
-        return Family("unknown", None, "signed")
+            return ModelFamily("adaface", "bgr", "signed")
+        return ModelFamily("unknown", None, "signed")
     if parts == ["features"]:
-        return Family("magface", "bgr", "unit")
+        return ModelFamily("magface", "bgr", "unit")
     if not parts and wrapper in (None, "state_dict_backbone"):
-        return Family("arcface_torch", "rgb", "signed")
-    return Family("unknown", None, None)
+        return ModelFamily("arcface_torch", "rgb", "signed")
+    return ModelFamily("unknown", None, None)
 
 
 def own_names(names: Collection[str], layout: Layout, prefix: str) -> dict[str, str]:
@@ -105,7 +105,9 @@ def measure(shapes: Shapes, layout: Layout) -> Architecture:
     )
 
 
-def settle_input(family: Family, channel_order: str, scaling: str) -> tuple[ChannelOrder, Scaling]:
+def settle_input(
+    family: ModelFamily, channel_order: str, scaling: str
+) -> tuple[ChannelOrder, Scaling]:
     """The user's settings where given, else the family's. Asks for what neither gives."""
     order = family.channel_order if channel_order == "auto" else channel_order
     scale = family.scaling if scaling == "auto" else scaling

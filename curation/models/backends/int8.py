@@ -12,7 +12,7 @@ import openvino as ov
 import openvino.opset13 as ops
 
 from curation.arrays import Floats
-from curation.models.runtime import Calibration, Grid
+from curation.models.runtime import Int8Calibration, Int8Grid
 
 FEWEST_CHANNELS = 16
 
@@ -30,7 +30,7 @@ def convolutions(graph: ov.Model) -> Iterator[tuple[ov.Node, Floats]]:
             yield node, weights.data
 
 
-def quantise(graph: ov.Model, calibration: Calibration) -> ov.Model:
+def quantise(graph: ov.Model, calibration: Int8Calibration) -> ov.Model:
     """A copy of the graph with the calibrated convolutions in the form that compiles to int8."""
     names = [node.get_friendly_name() for node, _ in convolutions(graph)]
     graph = graph.clone()
@@ -42,7 +42,7 @@ def quantise(graph: ov.Model, calibration: Calibration) -> ov.Model:
     return graph
 
 
-def _rewrite(node: ov.Node, weights: Floats, grid: Grid, weight_limit: int) -> None:
+def _rewrite(node: ov.Node, weights: Floats, grid: Int8Grid, weight_limit: int) -> None:
     steps = np.frombuffer(grid.steps, np.float32).reshape(1, -1, 1, 1)
     means = np.frombuffer(grid.means, np.float32).reshape(1, -1, 1, 1)
     low, high = (np.array(end - grid.zero_point, np.float32) for end in (0, 255))

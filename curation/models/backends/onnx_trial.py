@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from curation.arrays import FACE_SIZE, Pixels
 from curation.errors import InputError
-from curation.models import families, onnx_file
+from curation.models.backends.onnx_backend import open_session
 from curation.models.formats import gist, naming
-from curation.models.onnx_backend import open_session
-from curation.models.onnx_file import PIXELS, shape_of
+from curation.models.loading import families, onnx_file
+from curation.models.loading.onnx_file import PIXELS, shape_of
 
 MOST_DISAGREEMENT = 0.01
 """Between two runs of one image, as a share of the vector's length. It is a cosine of 0.99995."""
@@ -65,8 +65,8 @@ def _try_batches(graph: bytes, noise: Pixels) -> tuple[NDArray[Any], int | None]
 
 
 def _openvino_agrees(graph: bytes, noise: Pixels, vector: NDArray[Any]) -> bool:
-    from curation.models.cpu_backend import compile_graph
-    from curation.models.graph import convert
+    from curation.models.backends.openvino_backend import compile_graph
+    from curation.models.backends.openvino_graph import convert
 
     with suppress(Exception):  # An operator that only ONNX Runtime has, for one.
         output = compile_graph(convert(graph, len(noise)), "fp32")(noise)[0]

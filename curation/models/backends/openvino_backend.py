@@ -12,31 +12,28 @@ import openvino.opset13 as ops
 
 from curation.arrays import FACE_SIZE, Pixels
 from curation.errors import CurationError
-from curation.files.hashing import content_hash, fingerprint
-from curation.models import calibrate, int8
-from curation.models.cache import model_folder, newest_first, read_checked, write_checked
+from curation.files.checksummed import read_checksummed, unless_read_only, write_checksummed
+from curation.files.hashing import content_hash
+from curation.models.backends import calibrate, int8
+from curation.models.backends.engine import Backend, Engine, StreamPool
+from curation.models.backends.openvino_graph import read_graph
+from curation.models.cache import cache_key, model_folder, newest_first
 from curation.models.devices import cores
-from curation.models.graph import read_graph
-from curation.models.lanes import Lanes
 from curation.models.model import Model
 from curation.models.runtime import (
-    Backend,
-    Calibration,
-    Engine,
-    Grid,
+    Int8Calibration,
+    Int8Grid,
     Precision,
     Runtime,
-    UnsupportedError,
+    UnsupportedPrecisionError,
 )
 
-GRAPH_VERSION = 2
-"""Raise this when graphs are built differently, so that compiled ones are not reused."""
 COMPILED_KEPT = 3
 HEAVY = 2 * 10**9
 """From this many multiplications, float32 gains nothing by batching and so wastes no padding."""
 
 
-class CpuBackend(Backend):
+class OpenVinoBackend(Backend):
     device = "cpu"
 
     def __init__(self, model: Model, cache: Path) -> None:
@@ -57,9 +54,9 @@ class CpuBackend(Backend):
                 "Use workers of one kind, or --precision fp32."
             )
         rest = calibration.rest if calibration else runtime.precision
-        name = fingerprint(GRAPH_VERSION, ov.get_version(), self.hardware, runtime.compiled_as)
+        name = cache_key(self.hardware, runtime.compiled_as)
         path = self._folder / f"{name}.compiled"
-        if blob := read_checked(path):
+        if blob := read_checksummed(path):
             with suppress(RuntimeError):
                 return _engine(_core().import_model(blob, "CPU", _options(rest)))
         graph = int8.quantise(self.graph, calibration) if calibration else self.graph.clone()
@@ -67,21 +64,21 @@ class CpuBackend(Backend):
             graph.reshape([self.model.batch or 1, FACE_SIZE, FACE_SIZE, 3])
         compiled = compile_graph(graph, rest)
         compiled.export_model(stream := io.BytesIO())
-        with suppress(OSError):  # A full disk need not stop a run here.
-            write_checked(path, stream.getbuffer())
+        with unless_read_only():
+            write_checksummed(path, stream.getbuffer())
             for old in newest_first(self._folder, "compiled")[COMPILED_KEPT:]:
-                old.unlink()
+                old.unlink(missing_ok=True)
         return _engine(compiled)
 
-    def calibrate(self, faces: Pixels) -> Calibration:
+    def calibrate(self, faces: Pixels) -> Int8Calibration:
         rest: Literal["fp32", "bf16"] = "bf16" if "bf16" in self.precisions else "fp32"
-        grids: dict[str, Grid] = {}
+        grids: dict[str, Int8Grid] = {}
         if any(int8.convolutions(self.graph)):
-            observer = Lanes(_engine(compile_graph(calibrate.observer(self.graph), rest)))
+            observer = StreamPool(_engine(compile_graph(calibrate.observer(self.graph), rest)))
             usual, unusual = observer.run(faces), observer.run(calibrate.distort(faces))
             grids = calibrate.fit_grids(self.graph, usual, unusual, weight_limit())
         seen = tuple(content_hash(face.tobytes()) for face in faces)
-        return Calibration(grids=grids, weight_limit=weight_limit(), rest=rest, seen=seen)
+        return Int8Calibration(grids=grids, weight_limit=weight_limit(), rest=rest, seen=seen)
 
 
 def fast_precisions() -> tuple[Precision, ...]:
@@ -95,7 +92,7 @@ def compile_graph(graph: ov.Model, precision: str) -> ov.CompiledModel:
         return _core().compile_model(graph, "CPU", _options(precision))
     except RuntimeError as error:
         cause = str(error).strip().rpartition("\n")[2]
-        raise UnsupportedError(
+        raise UnsupportedPrecisionError(
             f"OpenVINO cannot compile the model for this CPU ({cause}). Try another --precision."
         ) from error
 
@@ -107,8 +104,8 @@ def weight_limit() -> int:
     x = ops.parameter(ones.shape, np.float32)
     node = ops.convolution(x, ones[..., :3, :3].repeat(64, 0), [1, 1], [0, 0], [0, 0], [1, 1])
     steps = np.full(64, 1 / 255, np.float32).tobytes()
-    grid = Grid(steps=steps, zero_point=0, means=steps, noise=0)
-    full = Calibration(
+    grid = Int8Grid(steps=steps, zero_point=0, means=steps, noise=0)
+    full = Int8Calibration(
         grids={node.get_friendly_name(): grid}, weight_limit=127, rest="fp32", seen=()
     )
     sums = compile_graph(int8.quantise(ov.Model([node], [x]), full), "fp32")(ones)[0]
@@ -140,5 +137,5 @@ def _engine(compiled: ov.CompiledModel) -> Engine:
     requests = [compiled.create_infer_request() for _ in range(cores())]
     # OpenVINO's bindings set themselves up on first use, and deadlock if two threads race to it.
     requests[0].infer(np.zeros(compiled.input().shape, compiled.input().element_type.to_dtype()))
-    lanes = [lambda pixels, request=request: request.infer(pixels)[0] for request in requests]
-    return Engine(list(lanes), compiled.input().shape[0])
+    streams = [lambda pixels, request=request: request.infer(pixels)[0] for request in requests]
+    return Engine(list(streams), compiled.input().shape[0])

@@ -13,11 +13,12 @@ from onnx import ModelProto
 
 from curation.arrays import FACE_SIZE, Pixels
 from curation.errors import CurationError
-from curation.models.devices import GPU_STEP, LANES_PER_GPU, cores, gpu_name, gpus
+from curation.models.backends.engine import Backend, Engine, Stream
+from curation.models.devices import GPU_STEP, STREAMS_PER_GPU, cores, gpu_name, gpus
 from curation.models.formats import gist
+from curation.models.loading.onnx_file import PIXELS, load_graph
 from curation.models.model import Model
-from curation.models.onnx_file import PIXELS, load_graph
-from curation.models.runtime import Backend, Device, Engine, Lane, Runtime
+from curation.models.runtime import Device, Runtime
 
 CUDA = "CUDAExecutionProvider"
 _OUT_OF_MEMORY = re.compile("out of memory|failed to allocate|alloc_failed", re.IGNORECASE)
@@ -37,11 +38,11 @@ class OnnxBackend(Backend):
         proto = load_graph(self.model)
         graph = (halve(proto) if runtime.precision == "fp16" else proto).SerializeToString()
         if self.device == "cpu":
-            return Engine([_lane(open_session(graph))] * cores(), self.model.batch or 1)
+            return Engine([_stream(open_session(graph))] * cores(), self.model.batch or 1)
         step = self.model.batch or GPU_STEP
         sessions = [open_session(graph, gpu) for gpu in gpus()]
-        lanes = [_lane(session, _pinned(step)) for session in sessions * LANES_PER_GPU]
-        return Engine(lanes, step, shrinkable=self.model.batch is None)
+        streams = [_stream(session, _pinned(step)) for session in sessions * STREAMS_PER_GPU]
+        return Engine(streams, step, shrinkable=self.model.batch is None)
 
 
 def halve(proto: ModelProto) -> ModelProto:
@@ -109,7 +110,7 @@ def _pinned(step: int) -> Pixels:
     return torch.empty((step, FACE_SIZE, FACE_SIZE, 3), dtype=torch.uint8, pin_memory=True).numpy()
 
 
-def _lane(session: Any, staging: Pixels | None = None) -> Lane:
+def _stream(session: Any, staging: Pixels | None = None) -> Stream:
     def run(pixels: Pixels) -> NDArray[Any]:
         if staging is not None:
             staging[: len(pixels)] = pixels

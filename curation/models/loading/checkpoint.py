@@ -17,10 +17,10 @@ from safetensors.torch import save
 
 from curation.errors import InputError
 from curation.files.atomic import replacing
-from curation.models import families
 from curation.models.architecture import Architecture
 from curation.models.formats import file_format, gist, naming
 from curation.models.iresnet import IResNet
+from curation.models.loading import families
 
 Tensors = dict[str, torch.Tensor]
 
@@ -54,7 +54,7 @@ def _load(path: Path, channel_order: str, scaling: str) -> tuple[IResNet, str]:
         content, own = _read(path)
         if own is not None:
             architecture, tensors = own, content
-            family = families.Family("face-curation", own.channel_order, own.scaling)
+            family = families.ModelFamily("face-curation", own.channel_order, own.scaling)
             in_file = {name: name for name in tensors}
         else:
             wrapper, tensors, layout, prefix = _unwrap(content)

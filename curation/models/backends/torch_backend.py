@@ -9,12 +9,13 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from curation.arrays import Floats, Pixels
 from curation.errors import CurationError
-from curation.models.checkpoint import load_network
-from curation.models.devices import GPU_STEP, LANES_PER_GPU, gpu_name, gpus
+from curation.models.backends.engine import Backend, Engine, Stream
+from curation.models.devices import GPU_STEP, STREAMS_PER_GPU, gpu_name, gpus
 from curation.models.formats import gist
-from curation.models.iresnet import Block, IResNet
+from curation.models.iresnet import IResNet, ResidualBlock
+from curation.models.loading.checkpoint import load_network
 from curation.models.model import Model
-from curation.models.runtime import Backend, Engine, Lane, Runtime
+from curation.models.runtime import Runtime
 
 TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -45,14 +46,14 @@ def torch_engine(model: Model, precision: str, devices: list[str], step: int = G
         raise CurationError(
             "A GPU has no room for the model. Choose free ones with CUDA_VISIBLE_DEVICES."
         ) from error
-    return Engine([_lane(each) for each in copies * LANES_PER_GPU], step, shrinkable=True)
+    return Engine([_stream(each) for each in copies * STREAMS_PER_GPU], step, shrinkable=True)
 
 
 def _fold_norms(network: IResNet) -> None:
     """Fold each norm that follows a convolution. One before it would also shift the padding."""
     pairs: list[tuple[nn.Module, str, str]] = [(network, "conv1", "bn1")]
     for block in network.modules():
-        if isinstance(block, Block):
+        if isinstance(block, ResidualBlock):
             pairs += [(block, "conv1", "bn2"), (block, "conv2", "bn3")]
             pairs += [(block.downsample, "0", "1")] if block.downsample else []
     for owner, conv, norm in pairs:
@@ -60,15 +61,15 @@ def _fold_norms(network: IResNet) -> None:
         setattr(owner, norm, nn.Identity())
 
 
-def _lane(network: IResNet) -> Lane:
-    """With a stream each, one lane uploads while another computes."""
+def _stream(network: IResNet) -> Stream:
+    """With a CUDA stream each, one uploads while another computes."""
     device = network.fc.weight.device
-    stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+    cuda = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     def run(pixels: Pixels) -> Floats:
         try:
-            with torch.inference_mode(), torch.cuda.stream(stream) if stream else nullcontext():
-                staging = torch.empty(pixels.shape, dtype=torch.uint8, pin_memory=bool(stream))
+            with torch.inference_mode(), torch.cuda.stream(cuda) if cuda else nullcontext():
+                staging = torch.empty(pixels.shape, dtype=torch.uint8, pin_memory=bool(cuda))
                 staging.numpy()[:] = pixels
                 return network(network.scale(staging.to(device, non_blocking=True))).cpu().numpy()
         except torch.OutOfMemoryError as error:

@@ -10,9 +10,9 @@ from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
 from curation.arrays import FACE_SIZE
 from curation.errors import InputError
-from curation.models import families
 from curation.models.architecture import SCALINGS, ChannelOrder, Scaling
 from curation.models.formats import gist, naming
+from curation.models.loading import families
 from curation.models.model import Model
 
 PIXELS = "curation/pixels"
@@ -80,7 +80,7 @@ def _mend_mxnet(graph: GraphProto) -> None:
                 slope.dims.extend((1, 1))
 
 
-def recognise(graph: GraphProto) -> families.Family:
+def recognise(graph: GraphProto) -> families.ModelFamily:
     """InsightFace's convention, unless the graph shows another origin."""
     data = {graph.input[0].name}
     on_the_way = []
@@ -91,16 +91,18 @@ def recognise(graph: GraphProto) -> families.Family:
     before_weights = set(takewhile(lambda op: op not in ("Conv", "Gemm", "MatMul"), on_the_way))
     takes_bytes = graph.input[0].type.tensor_type.elem_type == TensorProto.UINT8
     if takes_bytes or (before_weights & {"Sub", "Add"} and before_weights & {"Mul", "Div"}):
-        return families.Family("onnx, scales its input", "rgb", "raw")
+        return families.ModelFamily("onnx, scales its input", "rgb", "raw")
     if before_weights & {"Sub", "Add", "Mul", "Div"}:
-        return families.Family("onnx", "rgb", None)
+        return families.ModelFamily("onnx", "rgb", None)
     if backbone := families.find_backbone([tensor.name for tensor in graph.initializer]):
         family = families.recognise(*backbone, wrapper=None)
         if family.name in ("cvlface", "magface"):
-            return families.Family(f"onnx, {family.name}", family.channel_order, family.scaling)
+            return families.ModelFamily(
+                f"onnx, {family.name}", family.channel_order, family.scaling
+            )
         if backbone[0] == "II":  # AdaFace or CVLface: an export's prefix is the exporter's whim.
-            return families.Family("onnx", None, "signed")
-    return families.Family("onnx", "rgb", "signed")
+            return families.ModelFamily("onnx", None, "signed")
+    return families.ModelFamily("onnx", "rgb", "signed")
 
 
 def take_pixels(

@@ -17,10 +17,10 @@ STEP = 4
 
 def read_graph(model: Model) -> ov.Model:
     if model.format == "onnx":
-        from curation.models.onnx_file import load_graph
+        from curation.models.loading.onnx_file import load_graph
 
         return convert(load_graph(model).SerializeToString(), model.batch or STEP)
-    from curation.models.checkpoint import load_network
+    from curation.models.loading.checkpoint import load_network
 
     network = load_network(model.file(), model.channel_order, model.scaling)
     weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}

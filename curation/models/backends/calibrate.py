@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from curation.arrays import FACE_SIZE, Floats, Pixels
-from curation.models.int8 import convolutions
-from curation.models.runtime import Grid
+from curation.models.backends.int8 import convolutions
+from curation.models.runtime import Int8Grid
 
 Doubles = NDArray[np.float64]
 
@@ -51,7 +51,7 @@ def distort(faces: Pixels) -> Pixels:
     return np.clip(distorted, 0, 255).astype(np.uint8)
 
 
-def fit_grids(graph: ov.Model, usual: Floats, unusual: Floats, limit: int) -> dict[str, Grid]:
+def fit_grids(graph: ov.Model, usual: Floats, unusual: Floats, limit: int) -> dict[str, Int8Grid]:
     """Grids from what `observer` gave for the faces, and for the faces distorted."""
     seen = np.concatenate([usual, unusual]).reshape(2 * len(usual), 4, -1).astype(np.float64)
     below = np.maximum(-seen[:, 0].min(0), 0) * HEADROOM
@@ -67,7 +67,7 @@ def fit_grids(graph: ov.Model, usual: Floats, unusual: Floats, limit: int) -> di
     return grids
 
 
-def _fit(facts: Doubles, weights: Floats, limit: int) -> Grid:
+def _fit(facts: Doubles, weights: Floats, limit: int) -> Int8Grid:
     """Steps that fit each channel closely coarsen the weights, so minimise both noises' sum."""
     below, above, mean, variance = facts
     taps = np.ascontiguousarray(weights.reshape(*weights.shape[:2], -1).transpose(2, 0, 1))
@@ -91,7 +91,7 @@ def _fit(facts: Doubles, weights: Floats, limit: int) -> Grid:
     tight = np.maximum(tight, tight.max() * 1e-4)
     load = tight * np.sqrt(influence + 1e-8 * influence.max())
     steps = min((tight * (load.max() / load) ** degree for degree in SMOOTHINGS), key=noise)
-    return Grid(
+    return Int8Grid(
         steps=steps.astype(np.float32).tobytes(),
         zero_point=zero_point,
         means=mean.astype(np.float32).tobytes(),

@@ -1,0 +1,1 @@
+"""Read checkpoints and ONNX files, whoever wrote them."""

@@ -1,0 +1,1 @@
+"""Choose a precision, and measure its error against float32."""
