@@ -9,7 +9,7 @@ import httpx
 
 from curation.config.catalog import Catalog
 from curation.errors import CurationError, InputError
-from curation.flows import server
+from curation.flows import login, server
 from curation.progress import log
 
 DEFAULT_PORT = 4200
@@ -25,6 +25,7 @@ def serve(catalog: str | Path | None = None, port: int | None = None) -> None:
         )
     port = port or DEFAULT_PORT
     home = None if theirs else server.configure(recipes.path, port)
+    how_to_log_in = login.require(home) if home else None
 
     from curation.flows.deployments import Service, plan
 
@@ -32,6 +33,8 @@ def serve(catalog: str | Path | None = None, port: int | None = None) -> None:
 
     def ready() -> None:
         where = "on the server at PREFECT_API_URL" if theirs else f"at http://{server.HOST}:{port}"
+        if how_to_log_in:
+            log.info(how_to_log_in)
         log.info(f"Serving {', '.join(plans)} {where}. Ctrl-C stops.")
 
     if home:
@@ -54,5 +57,6 @@ def _require_server() -> None:
     except (RuntimeError, ValueError, httpx.HTTPError, httpx.InvalidURL) as error:
         raise InputError(
             f"PREFECT_API_URL does not lead to a Prefect server that can be used ({error}). Start "
-            "it, mend the address (it ends in /api), or unset it to get a local server."
+            "it, fix the address (it ends in /api), put its password in PREFECT_API_AUTH_STRING, "
+            "or unset the address to get a local server."
         ) from None

@@ -10,7 +10,7 @@ Port = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=65
 def serve(*, catalog: str | None = None, port: Port = None) -> None:
     """Schedule the catalog's recipes, and run them from the Prefect UI.
 
-    It starts its own server on loopback, unless PREFECT_API_URL names one.
+    It starts its own server on loopback, with a password, unless PREFECT_API_URL names one.
 
     Args:
         catalog: The catalog file. Default: data_catalog.yaml in this folder.

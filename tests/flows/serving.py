@@ -1,12 +1,15 @@
 """Drives a real `curate serve` from outside, through its process and its HTTP API."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import time
+from base64 import b64encode
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import psutil
@@ -86,7 +89,7 @@ class Served:
             process.kill()
 
     def start(self):
-        api = {"PREFECT_API_URL": f"{self.url}/api"} if self.host else {}
+        api = self.host.variables if self.host else {}
         with (self.folder / "serve.log").open("w") as log:
             self.process = subprocess.Popen(
                 [*self.prefix, *CURATE, "serve", *([] if api else ["--port", str(self.port)])],
@@ -100,6 +103,20 @@ class Served:
             )
         until(lambda: "Ctrl-C stops" in self.output or self.process.poll() is not None, "a start")
         assert self.process.poll() is None, self.output
+        self.http.headers["Authorization"] = f"Basic {b64encode(self.password.encode()).decode()}"
+
+    @property
+    def password_file(self):
+        return Path(re.search("kept in (.*)", (self.host or self).output)[1])
+
+    @property
+    def password(self):
+        return self.password_file.read_text().strip()
+
+    @property
+    def variables(self):
+        """What the manual has a user export for Prefect's own commands."""
+        return {"PREFECT_API_URL": f"{self.url}/api", "PREFECT_API_AUTH_STRING": self.password}
 
     @property
     def output(self):

@@ -129,6 +129,12 @@ def test_cancelling_leaves_no_process_and_later_runs_embed_only_the_rest(served,
     before, run = served.family(), served.submit("photos")
     until(lambda: served.artifacts(run).get("progress", {}).get("data"), "some progress")
     started = set(served.family()) - set(before)
+    pids = [str(process.pid) for process in served.family()]
+    listed = subprocess.run(
+        ["ps", "-ww", "-o", "args", *pids], capture_output=True, text=True
+    ).stdout
+    assert "curation serve" in listed
+    assert served.password.split(":")[1] not in listed
     served.ask(f"/flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
 
     assert served.finish(run)["type"] == "CANCELLED"
@@ -143,7 +149,7 @@ def test_cancelling_leaves_no_process_and_later_runs_embed_only_the_rest(served,
 
 def test_prefect_yaml_runs_a_recipe_in_a_work_pool(served, tmp_path):
     def prefect(*arguments, cwd):
-        variables = {"PREFECT_API_URL": f"{served.url}/api", "CURATION_FOLDER": str(served.folder)}
+        variables = served.variables | {"CURATION_FOLDER": str(served.folder)}
         done = subprocess.run(
             [sys.executable, "-m", "prefect", "--no-prompt", *arguments],
             cwd=cwd,
@@ -169,7 +175,7 @@ def test_prefect_yaml_runs_a_recipe_in_a_work_pool(served, tmp_path):
 def test_the_manuals_call_of_the_flow_from_python(served, tmp_path):
     page = (Path(__file__).parents[2] / "docs/scheduling.md").read_text()
     code = page.split("```python")[1].split("```")[0] + "assert state.is_completed()"
-    variables = environment(tmp_path) | {"PREFECT_API_URL": f"{served.url}/api"}
+    variables = environment(tmp_path) | served.variables
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=variables, check=True)
     assert record(tmp_path / "runs/demo/latest")["counts"]["manifest_rows"] == 300
 

@@ -92,8 +92,9 @@ def test_everything_ends_with_it_and_a_restart_carries_on(served, stop, state):
         stop(served.process.pid)
         status = served.process.wait()
         until(lambda: not alive(family), "every process to end")
-    output = served.output
+    output, password = served.output, served.password
     served.start()
+    assert served.password == password
 
     assert status == (0 if state == "CANCELLED" else -signal.SIGKILL), output
     assert served.state(run)["type"] == state

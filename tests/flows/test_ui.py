@@ -25,6 +25,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
+def log_in(page, password):
+    page.locator("input[type=password]").fill(password)
+    page.keyboard.press("Enter")
+
+
 @pytest.fixture
 def page(browser, served):
     """A page that must ask for nothing beyond the server."""
@@ -33,10 +38,25 @@ def page(browser, served):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     page.on("websocket", lambda socket: requested.append(socket.url.replace("ws", "http", 1)))
+    page.goto("/")
+    log_in(page, served.password)
+    page.get_by_role("link", name="Deployments").wait_for()
     yield page
     page.close()
     assert requested
     assert [url for url in requested if not url.startswith((served.url, "data:", "blob:"))] == []
+
+
+def test_a_wrong_password_is_refused_and_the_right_one_is_never_shown(served, browser, page):
+    page.goto("/v2/settings")
+    page.get_by_text("auth_string").first.wait_for()
+    assert served.password.split(":")[1] not in page.content()
+
+    with browser.new_page(base_url=served.url) as stranger:
+        stranger.goto("/v2/deployments")
+        log_in(stranger, "curate:wrong")
+        stranger.get_by_text("Invalid credentials").wait_for()
+        assert stranger.get_by_role("link", name="Deployments").count() == 0
 
 
 def test_a_run_from_the_form_shows_its_graph_and_artifacts(served, page, tmp_path):
