@@ -87,7 +87,7 @@ def verify(run: Run | Location, **settings: Any) -> "Verification":
     from curation.tools.verify import verify
 
     _embedding(settings)
-    return verify(open_run(run), _here(settings))
+    return verify(Run.unchecked(_folder(run)), _here(settings))
 
 
 def explain(
@@ -198,8 +198,12 @@ def fetch(recipe: str, out: Location, catalog: Location | None = None, **setting
 
 
 def open_run(run: Run | Location) -> Run:
-    """A run's record and tables."""
-    return run if isinstance(run, Run) else Run.open(run)
+    """A run's record and tables. A run whose files have been changed is refused."""
+    return Run.open(_folder(run))
+
+
+def _folder(run: Run | Location) -> Location:
+    return run.path if isinstance(run, Run) else run
 
 
 def _listed(paths: Locations) -> Iterable[Location]:

@@ -33,6 +33,11 @@ class People:
         }
 
 
+def poor_photo(photos, like):
+    """One more of a person's photos, which is far more like something else."""
+    return unit(0.5 * unit(np.sum(photos, axis=0)) + 0.87 * like)
+
+
 def table(identities, ethnicity=None):
     rows = [
         {"identity": name, "key": f"{name}/{n:03}", "embedding": vector.tolist()}
@@ -55,7 +60,7 @@ def statuses(run, of="images"):
 
 
 def row(run, of, **where):
-    return run.table(of).filter(**where).collect().row(0, named=True)
+    return run.named(of).filter(**where).collect().row(0, named=True)
 
 
 def assert_promises(run, pool, reference=None):
@@ -80,6 +85,7 @@ def assert_promises(run, pool, reference=None):
     def centre(vectors):
         return np.sum(vectors, axis=0) / np.linalg.norm(np.sum(vectors, axis=0))
 
+    assert not any(each["strays"] for each in run.record["references"]), "plant tighter people"
     real = np.array([centre(vectors) for vectors in (reference or {}).values()])
     for wanted in (["selected"], ["selected", "over_budget"]):
         keys = kept.filter(pl.col("status").is_in(wanted)).group_by("identity").agg("key")["key"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -89,6 +90,16 @@ def nearest_other(
         better = found > score
         index[better], score[better] = start + columns[better], found[better]
     return index, score
+
+
+def chance_similarity(scores: Floats, people: int, rate: float) -> float:
+    """What a stranger's nearest of so many people is over at this rate, given some pairs' scores.
+
+    It takes them to be normal. Real tails are longer, so it errs low.
+    """
+    median = float(np.median(scores))
+    deviation = 1.4826 * float(np.median(np.abs(scores - median)))
+    return median + deviation * NormalDist().inv_cdf((1 - rate) ** (1 / people))
 
 
 def threshold_for(scores: Floats, rate: float) -> float | None:

@@ -51,10 +51,13 @@ def remove(
     from curation.store import housekeeping
 
     folder = EmbedSettings(cache=cache).cache_folder
+    spared: dict[str, int] = {}
     if model and not dataset:
         removed = housekeeping.remove_model(folder, model)
     elif dataset and not model:
-        removed = housekeeping.remove_dataset(folder, locate(dataset, Path.cwd()))
+        removed, spared = housekeeping.remove_dataset(folder, locate(dataset, Path.cwd()))
     else:
         raise InputError("Say what to remove with either --model or --dataset.")
-    show(f"Removed {removed:,} embeddings.", {"removed": removed}, json)
+    lines = [f"Removed {removed:,} embeddings."]
+    lines += [f"Kept those of {n:,} images that {path} has too." for path, n in spared.items()]
+    show("\n".join(lines), {"removed": removed} | ({"spared": spared} if spared else {}), json)

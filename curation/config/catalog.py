@@ -90,6 +90,11 @@ class Catalog:
                     ("recipes", name),
                     "a recipe's name becomes a folder, so use letters, digits, dots and dashes.",
                 )
+            for gate in file.blanks(("recipes", name, "gates")):
+                self._refuse(
+                    ("recipes", name, "gates", gate),
+                    "this gate has no value, so it would stop nothing. Give one, or remove it.",
+                )
             self.job(name)
 
     @classmethod

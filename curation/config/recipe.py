@@ -1,5 +1,6 @@
 """What to curate, and how: a recipe as the catalog declares it, and the job that it becomes."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
@@ -8,9 +9,10 @@ from zoneinfo import available_timezones
 from pydantic import Field, field_validator, model_validator
 
 from curation.config.named_models import NAMED
-from curation.config.settings import Dataset, Settings, Strict
+from curation.config.settings import FILE_SETTINGS, Dataset, Settings, Strict
 from curation.config.training import TrainOptions
 from curation.errors import InputError, suggest
+from curation.files.guard import real_path, require_text
 
 _MODEL_NAMES = (*NAMED, "deepface", "none")
 
@@ -90,17 +92,18 @@ def locate(path: str | Path, base: Path) -> str:
     """An absolute path, or a URL as it is."""
     if not str(path).strip():
         raise InputError("A path is empty. Is a shell variable unset?")
-    if "://" in str(path):
-        return str(path).rstrip("/")
-    full = base / Path(path).expanduser()
+    text = require_text(str(path)).removeprefix("file://")
+    if "://" in text:
+        return text.rstrip("/")
+    full = base / os.path.expanduser(text)  # noqa: PTH111 (Path's raises on an unknown user)
     # The last part stays as typed: a link called `casia` should not take its target's name.
-    return str(full.resolve() if full.name == ".." else full.parent.resolve() / full.name)
+    return str(real_path(full) if full.name == ".." else real_path(full.parent) / full.name)
 
 
 def with_located_files(settings: Mapping[str, Any], base: Path) -> dict[str, Any]:
     """Make the paths among some settings absolute, so that a run's record works anywhere."""
     located = dict(settings)
-    for name in ("cache", "labels", "model", "detector", "labeller"):
+    for name in ("cache", *FILE_SETTINGS):
         if not isinstance(value := settings.get(name), str | Path):
             continue
         path = Path(locate(value, base))

@@ -9,11 +9,15 @@ from platformdirs import user_cache_path
 from pydantic import BaseModel, ConfigDict, Field
 
 from curation.errors import InputError, suggest
+from curation.files.guard import Output
 
 GROUPS = ("asian", "black", "indian", "white")
 ETHNICITIES = (*GROUPS, "other")
 GENDERS = ("female", "male")
 OCCLUSIONS = ("mask", "glasses", "sunglasses", "mask_sunglasses", "bars", "filter")
+
+FILE_SETTINGS = ("labels", "model", "detector", "labeller")
+STORE_FOLDERS = ("embeddings", "datasets", "results", "models", "refined")
 
 Align = Literal["auto", "always", "never"]
 Colours = Literal["auto", "natural", "swapped"]
@@ -69,6 +73,16 @@ class EmbedSettings(Strict):
     @property
     def cache_folder(self) -> Path:
         return (self.cache or user_cache_path("face-curation")).expanduser().absolute()
+
+    @property
+    def store(self) -> list[Output]:
+        """What may be written in the cache folder, which can hold other things too."""
+        return [Output("--cache", self.cache_folder / n, required=False) for n in STORE_FOLDERS]
+
+    @property
+    def files(self) -> dict[str, str | Path | None]:
+        """The settings that may name a file to read, by their option."""
+        return {f"--{name}": getattr(self, name, None) for name in FILE_SETTINGS}
 
 
 class Settings(EmbedSettings):

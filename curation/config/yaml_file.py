@@ -56,14 +56,25 @@ class YamlFile:
 
     def place(self, location: Location) -> str:
         """The file, the line and the keys that lead to a value."""
+        _, line = self._find(location)
+        return f"{self.path}{line}" + (f", {dotted(location)}" if location else "")
+
+    def blanks(self, location: Location) -> list[str]:
+        """The keys of a mapping that have nothing after them, which `content` leaves out."""
+        node, _ = self._find(location)
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []
+        return [key.value for key, value in pairs if value.value == ""]
+
+    def _find(self, location: Location) -> tuple[yaml.Node | None, str]:
+        """The node at a location if there is one, and the line of the last key on the way."""
         node, line = self.root, ""
         for step in location:
             pairs = node.value if isinstance(node, yaml.MappingNode) else []
             found = [pair for pair in pairs if pair[0].value in (step, str(step).replace("_", "-"))]
             if not found:
-                break
+                return None, line
             node, line = found[-1][1], f", line {found[-1][0].start_mark.line + 1}"
-        return f"{self.path}{line}" + (f", {dotted(location)}" if location else "")
+        return node, line
 
 
 def _check_keys(path: Path, root: yaml.Node) -> None:

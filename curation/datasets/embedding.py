@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from curation.datasets.reading import (
 )
 from curation.datasets.workers import Workers, in_processes, open_workers
 from curation.errors import NoIdentitiesError
+from curation.files.guard import Output
 from curation.files.hashing import fingerprint
 from curation.images.prepare import MEASURES
 from curation.models.embedder import Embedder, load_embedder
@@ -55,13 +57,16 @@ class Embedded:
         return max((runtime.get("margin") or 0 for runtime in self.stored.runtimes), default=0)
 
 
-def embed_dataset(dataset: Dataset, settings: EmbedSettings) -> tuple[Embedded, Model | None]:
-    """Embed one dataset outside a curation. It need not have identities."""
+def embed_dataset(
+    dataset: Dataset, settings: EmbedSettings, out: Path, labels: Path | None = None
+) -> tuple[Embedded, Model | None]:
+    """Embed one dataset outside a curation. It need not have identities. `out` is for the guard."""
     try:
         [opened] = open_datasets([dataset], reference=False)
     except NoIdentitiesError:
         [opened] = open_datasets([dataset], reference=True)
-    model = check_models([opened], settings)
+    model = check_models([opened], settings, [Output("--out", out)], {"--labels": labels})
+    out.parent.mkdir(parents=True, exist_ok=True)
     with open_workers(settings) as workers:
         each = read(opened, settings, workers, check_colours=False)
         return next(embed([each], model, settings, workers)), model
@@ -142,7 +147,7 @@ class _Work:
             title = f"embed {images.dataset.name}"
             batches = counted(batches, title, rows.height, lambda batch: len(batch.hashes))
             self._space(images).write(batches, self.model.describe(), how)
-        return self._find(images, items)
+        return self._space(images).require(items["content_hash"], self._accepts)
 
     def _batches(self, crop: Cropper, rows: pl.DataFrame) -> Iterator[Batch]:
         runtime, cache = self._runtime, self.settings.cache_folder

@@ -1,6 +1,6 @@
 """The read step: list each dataset, name its images by content, and plan their preparation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,8 @@ import xxhash
 from curation.config.settings import Dataset, EmbedSettings
 from curation.datasets.workers import Workers
 from curation.errors import InputError
+from curation.files.checksummed import unless_read_only
+from curation.files.guard import Output, guard
 from curation.files.hashing import content_hash, sha256
 from curation.images.prepare import Preparation
 from curation.models.model import Model
@@ -42,6 +44,10 @@ class Input:
     """Its listing, with `content_hash` (null where a file could not be read)."""
     fingerprint: str
 
+    def contents(self) -> pl.DataFrame:
+        """A hash of each image or vector."""
+        return self.items.select(hash=pl.coalesce(pl.col("^vector_hash$"), "content_hash"))
+
 
 @dataclass(frozen=True)
 class Images(Input):
@@ -61,8 +67,15 @@ def open_datasets(datasets: Sequence[Dataset], *, reference: bool) -> list[Opene
     return [Opened(each, open_source(each.path, reference=reference)) for each in ordered]
 
 
-def check_models(opened: Sequence[Opened], settings: EmbedSettings) -> Model | None:
-    """Load the embedder if any dataset needs it, and refuse to mix models."""
+def check_models(
+    opened: Sequence[Opened],
+    settings: EmbedSettings,
+    outputs: Sequence[Output] = (),
+    files: Mapping[str, str | Path | None] | None = None,
+) -> Model | None:
+    """Guard the inputs, load the embedder if any dataset needs it, and refuse to mix models."""
+    footprints = [each.container.footprint for each in opened]
+    guard([*outputs, *settings.store], footprints, settings.files | dict(files or {}))
     listings = [each for each in opened if isinstance(each.container, Listing)]
     model = open_model(settings) if listings else None
     seen: list[tuple[str, str | None, int]] = []
@@ -100,7 +113,8 @@ def read(
     if new.any():
         hashes = hash_images(f"read {dataset.name}", container.reader, items.filter(new), workers)
         items = items.with_columns(items["content_hash"].scatter(new.arg_true(), hashes))
-        known.remember_hashes(items)
+        with unless_read_only():
+            known.remember_hashes(items)
     log.info(f"{dataset.name}: {items.height:,} images ({container.kind})")
     return Images(
         dataset, container.kind, items, _fingerprint(items), container.reader, plan(items)

@@ -22,7 +22,8 @@ from curation.evaluation.images import image_names, open_images
 from curation.evaluation.pairs import Pairs, read_pairs
 from curation.evaluation.scoring import Scorer, compare
 from curation.files.atomic import replacing
-from curation.files.hashing import fingerprint
+from curation.files.guard import Footprint, Output, guard, real_path
+from curation.files.hashing import content_hash, fingerprint
 from curation.progress import log
 
 
@@ -55,11 +56,17 @@ def evaluate(
         raise InputError(f"The DET plot is an SVG file, and {det} is not. End its name in .svg.")
     if not listed.labelled:
         scores = scores or f"{listed.path.stem}.scores.txt"
-    scores_file, det_file = (_writable(path, listed) if path else None for path in (scores, det))
+    scores_file, det_file = (_writable(path) if path else None for path in (scores, det))
+    opened, written = open_images(listed, images), {"--scores": scores_file, "--det": det_file}
+    guard(
+        [*(Output(option, path) for option, path in written.items() if path), *settings.store],
+        [opened.footprint],
+        settings.files | {"--pairs": listed.path, "--baseline": str(baseline or "")},
+    )
     name = fingerprint(listed.table.select("first", "second", "same").sort("*").rows())
     real = None if baseline is None else _baseline(baseline, name)
 
-    scorer = Scorer.open(listed, open_images(listed, images), settings, detect=bool(kinds))
+    scorer = Scorer.open(listed, opened.read, settings, detect=bool(kinds))
     clear = scorer.views(image_names(listed.table))
     scored = compare(listed.table, clear, clear)
     _report_failures(listed, scored)
@@ -96,14 +103,22 @@ def evaluate(
     }
 
 
-def check_pairs(pairs: str | Path, images: str | Path | None = None) -> None:
-    """Raise InputError, without loading a model, unless the pairs can tell models apart."""
+def check_pairs(pairs: str | Path, images: str | Path | None = None) -> tuple[str, Footprint]:
+    """A fingerprint of the pairs and their images, and where those lie. It loads no model.
+
+    Raises:
+        InputError: The pairs cannot tell models apart.
+    """
     listed = read_pairs(pairs)
     if not listed.labelled or not measures.folds_of(listed.table["same"].to_numpy()).any():
         raise InputError(
             f"{listed.path} gives no accuracy. That takes two mated and two non-mated pairs."
         )
-    open_images(listed, images)
+    opened = open_images(listed, images)
+    names = pl.Series(image_names(listed.table)).to_frame("name").iter_slices(512)
+    files = (data for part in names for data in opened.read(part["name"].to_list()))
+    hashes = [data and content_hash(data) for data in files]
+    return fingerprint(listed.table.rows(), hashes), opened.footprint
 
 
 def accuracy(pairs: str | Path, images: str | Path | None, settings: EmbedSettings) -> float:
@@ -178,9 +193,9 @@ def _curves(scored: pl.DataFrame, *, overall: bool) -> dict[str, measures.Curve]
     }
 
 
-def _writable(name: str | Path, pairs: Pairs) -> Path:
-    path = Path(name).expanduser().resolve()
-    if path == pairs.path.resolve() or path.is_dir() or not path.parent.is_dir():
+def _writable(name: str | Path) -> Path:
+    path = real_path(Path(name).expanduser())
+    if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}. Name a new file in a folder that exists.")
     return path
 

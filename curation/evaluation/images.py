@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from curation.errors import InputError
 from curation.evaluation.pairs import Pairs
+from curation.files.guard import Footprint
 from curation.sources import Listing, open_source
 from curation.sources.listing import MAX_IMAGE_BYTES
 
@@ -18,19 +20,26 @@ MISSING_SHOWN = 10
 Read = Callable[[Sequence[str]], list[bytes | None]]
 
 
+class PairImages(NamedTuple):
+    read: Read
+    """By the names in the pairs."""
+    footprint: Footprint
+
+
 def image_names(table: pl.DataFrame) -> list[str]:
     return pl.concat([table["first"], table["second"]]).unique().sort().to_list()
 
 
-def open_images(pairs: Pairs, images: str | Path | None) -> Read:
-    """Check that every image is there, and return what reads them by name.
+def open_images(pairs: Pairs, images: str | Path | None) -> PairImages:
+    """Check that every image is there, and open them.
 
     Args:
         images: A folder, or any container that a source may be. Default: the pairs' own folder.
     """
     if (packed := pairs.packed) is not None:
-        return lambda names: [packed[name] for name in names]
+        return PairImages(lambda names: [packed[name] for name in names], Footprint())
     where = os.path.expanduser(images or pairs.path.parent)  # noqa: PTH111 (it may be a URL)
+    listing = None
     if Path(where).is_dir():
         exists, read = partial(_is_file, where), partial(_read_files, where)
     elif isinstance(listing := open_source(where, reference=True), Listing):
@@ -43,7 +52,12 @@ def open_images(pairs: Pairs, images: str | Path | None) -> Read:
         for name in image_names(pairs.table)
     }
     _require_all(pairs, {name for name, key in found.items() if not key}, where)
-    return lambda names: read([found[name] for name in names])
+    # In a folder only the named files are read, so scores may be written beside them.
+    paths = (str(Path(where, key).absolute()) for key in found.values())
+    return PairImages(
+        lambda names: read([found[name] for name in names]),
+        listing.footprint if listing else Footprint.of(where, paths),
+    )
 
 
 def _spellings(name: str) -> list[str]:

@@ -89,7 +89,7 @@ class TrainingSet:
         Args:
             real: The name of one of the run's references, or the path of a set of real people.
         """
-        run = run if isinstance(run, Run) else Run.open(run)
+        run = Run.open(run.path if isinstance(run, Run) else run)
         found = cls.unscreened(Faces(run), real)
         if real is None:
             return found

@@ -1,13 +1,15 @@
 """A job from start to finish. The CLI, the Python API and the Prefect flow all run this."""
 
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
-from curation.config.recipe import Job
+from curation.config.recipe import Gates, Job
 from curation.config.settings import Dataset
 from curation.datasets.workers import Workers, open_workers
-from curation.errors import GateError, InputError
-from curation.files.publishing import publishing
+from curation.errors import GateError
+from curation.files.guard import Output, guard, real_path
+from curation.files.publishing import output_folder, publishing
 from curation.pipeline.intake import Intake, read_job
 from curation.pipeline.record import broken_gates
 from curation.pipeline.rounds import Runner, Timed, directly, run_round
@@ -30,12 +32,19 @@ def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | No
     Raises:
         GateError: The result breaks a gate. It is published beside `out`, for inspection.
     """
-    out = out.expanduser().resolve()
-    _keep_out_of_inputs(job, out)
+    outputs, out = [output_folder(out, owned, "a run")], real_path(out)
+    if job.gates != Gates():
+        outputs.append(output_folder(out.with_name(f"rejected-{out.name}"), owned, "a run"))
     try:
-        with publishing(out, owned, "a run") as folder, open_workers(job.settings) as workers:
-            step = Timed(runner)
-            intake = step("read", lambda: _read(job, folder, workers))
+        with ExitStack() as stack:
+            workers, step = stack.enter_context(open_workers(job.settings)), Timed(runner)
+            if job.drawn:
+                guard([*outputs, *job.settings.store], files=job.settings.files)
+                folder = stack.enter_context(publishing(out, owned, "a run"))
+                intake = step("read", lambda: _read(_draw(job, folder), [], workers))
+            else:
+                intake = step("read", lambda: _read(job, outputs, workers))
+                folder = stack.enter_context(publishing(out, owned, "a run"))
             if unless_like and _repeats(intake, unless_like):
                 raise _Unchanged
             _enforce_gates(job, _rounds(intake, folder, step, workers), out)
@@ -46,8 +55,8 @@ def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | No
     return Run.open(out)
 
 
-def _read(job: Job, folder: Path, workers: Workers) -> Intake:
-    intake = read_job(_draw(job, folder) if job.drawn else job, workers)
+def _read(job: Job, outputs: list[Output], workers: Workers) -> Intake:
+    intake = read_job(job, workers, outputs)
     if job.refine:
         from curation.pipeline.refine import check_refinable
 
@@ -81,17 +90,6 @@ def _enforce_gates(job: Job, run: Run, out: Path) -> None:
         for entry in run.path.iterdir():
             entry.rename(folder / entry.name)
     raise GateError(f"The run breaks a gate: {'; '.join(broken)}. It is in {rejected}.", rejected)
-
-
-def _keep_out_of_inputs(job: Job, out: Path) -> None:
-    for dataset in job.sources + job.references:
-        root = Path(dataset.path).resolve()
-        for option, folder in (("--out", out), ("--cache", job.settings.cache_folder.resolve())):
-            if folder.is_relative_to(root):
-                raise InputError(
-                    f"{option} {folder} is inside {dataset.path}, and inputs are only ever read. "
-                    "Choose a folder outside it."
-                )
 
 
 def _draw(job: Job, folder: Path) -> Job:

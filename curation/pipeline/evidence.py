@@ -21,6 +21,8 @@ MEASURED_IDENTITIES = 10_000
 """Of each source. Uniqueness falls as a set grows, so larger sources compare at this size."""
 MEASURED_PEOPLE = 200
 STRANGERS = 300
+BY_CHANCE = 0.05
+"""The share of strangers whose faces may be withheld for nothing."""
 MULTIPLICATIONS = 4e10
 """The most that one search may take."""
 
@@ -51,6 +53,7 @@ def gather(tables: Tables) -> Evidence:
         _nearest_identities(pool, selection.roster.centres, entrants),
         _nearest_identities(pool, selection.roster.centres, selected),
         _nearest_copies(tables, chosen),
+        _chance(tables),
         partial(_copies, pool, tables.references),
     )
 
@@ -89,6 +92,15 @@ def _strangers(tables: Tables, identities: Ints) -> Floats:
     rows = some(pool.groups.rows(identities, clean), STRANGERS)
     scores = pool.vectors[rows] @ tables.selection.roster.centres[identities].T
     return scores[pool.groups.owner[rows][:, None] != identities]
+
+
+def _chance(tables: Tables) -> float | None:
+    if not tables.screens:
+        return None
+    vectors, people = tables.state.pool.vectors, tables.screens[0].centres
+    images = vectors[some(np.flatnonzero(vectors.at >= 0), STRANGERS)]
+    scores = images @ people[some(np.arange(len(people)), STRANGERS)].T
+    return round(measures.chance_similarity(scores, len(people), BY_CHANCE), 3)
 
 
 def _nearest_identities(pool: Pool, centres: Floats, among: Ints) -> Nearest:

@@ -8,21 +8,20 @@ from filelock import FileLock, Timeout
 
 from curation.config.recipe import Job
 from curation.errors import InputError
+from curation.files.guard import Output, guard
 from curation.pipeline.curate import Runner, curate, directly
 from curation.progress import log
 from curation.runs.run import Run
+from curation.sources import footprint
 
 LATEST = "latest"
 
 
 def latest(root: Path) -> Run | None:
     try:
-        run = Run.open(root / LATEST)
-        for name in ("manifest", "images", "identities"):
-            run.table(name)
+        return Run.open(root / LATEST)
     except InputError:
         return None
-    return run
 
 
 def curate_next(job: Job, root: Path, runner: Runner = directly) -> Run:
@@ -30,7 +29,11 @@ def curate_next(job: Job, root: Path, runner: Runner = directly) -> Run:
     link = root / LATEST
     if link.exists() and not link.is_symlink():
         raise InputError(f"{link} must be a link to the latest run. Move what is there away.")
-    root.mkdir(parents=True, exist_ok=True)
+    if not root.exists():
+        # Each run is guarded once it has listed its inputs, but by then this folder is made.
+        datasets = [footprint(each.path) for each in job.sources + job.references]
+        guard([Output("runs", link)], datasets)
+        root.mkdir(parents=True, exist_ok=True)
     lock = FileLock(root / ".queue.lock")
     try:
         lock.acquire(blocking=False)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,12 +16,14 @@ from curation.datasets.embedding import Embedded, embed
 from curation.datasets.reading import Images, Input, Table, check_models, open_datasets, read
 from curation.datasets.workers import Workers
 from curation.errors import InputError
-from curation.files.hashing import fingerprint, sha256
+from curation.files.guard import Output, guard
+from curation.files.hashing import code_version, content_hash, fingerprint, sha256
 from curation.labels import Labeller
 from curation.models.devices import resolve_device
 from curation.models.model import Model
 from curation.pipeline.labelling import labeller_for, supplied_labels
 from curation.pipeline.pool import Pool, make_pool
+from curation.store.memo import Memo
 
 _NO_EFFECT = {"cache", "workers", "scheduler", "device", "model", "detector", "labeller", "labels"}
 """Settings that change no result, or only through content that is named otherwise."""
@@ -39,6 +39,8 @@ class Intake:
     model: Model | None
     supplied: pl.DataFrame
     labeller: Labeller | None
+    pairs: str | None = None
+    """A fingerprint of a second round's pairs and their images."""
     first: "Intake | None" = None
     """The first round's, if this is a second."""
     refined: dict[str, Any] | None = None
@@ -52,20 +54,17 @@ class Intake:
         refine = self.job.refine
         settings = self.job.settings
         datasets = [
-            [
-                (each.dataset.name, each.fingerprint, _preparation(each), _table_model(each))
-                for each in role
-            ]
+            [(each.dataset.name, each.fingerprint, _details(each)) for each in role]
             for role in (self.sources, self.references)
         ]
         return fingerprint(
-            version("face-curation"),
+            code_version(),
             datasets,
             settings.model_dump(exclude=_NO_EFFECT),
             self.model and self.model.fingerprint,
-            self.labeller and self.labeller.fingerprint,
+            self.labeller and (self.labeller.name, self.labeller.fingerprint),
             settings.labels and sha256(settings.labels),
-            refine and (refine.train.model_dump(), sha256(Path(refine.pairs))),
+            refine and (refine.train.model_dump(), self.pairs),
         )
 
 
@@ -79,7 +78,9 @@ class Pools:
         return max(part.margin for part in (*self.sources.parts, *self.references.parts))
 
 
-def read_job(job: Job, workers: Workers, *, labels: bool = True) -> Intake:
+def read_job(
+    job: Job, workers: Workers, outputs: Sequence[Output] = (), *, labels: bool = True
+) -> Intake:
     """Read every dataset, and refuse whatever can be refused before the long work."""
     settings = job.settings
     if settings.cleaner == "hdbscan":
@@ -88,17 +89,26 @@ def read_job(job: Job, workers: Workers, *, labels: bool = True) -> Intake:
         resolve_device(settings.device)
     opened = open_datasets(job.references, reference=True)
     opened += open_datasets(job.sources, reference=False)
-    model = check_models(opened, settings)
+    pairs = None
+    if job.refine:
+        from curation.evaluation.evaluate import check_pairs
+
+        pairs, footprint = check_pairs(job.refine.pairs, job.refine.images)
+        guard([*outputs, *settings.store], [footprint], {"refine.pairs": job.refine.pairs})
+    model = check_models(opened, settings, outputs)
     inputs = [read(each, settings, workers, check_colours=True) for each in opened]
     references, sources = inputs[: len(job.references)], inputs[len(job.references) :]
     for source in sources:
         _check_source(source, references)
+    for each in references:
+        # For `curate verify`, which can then tell a reference that grew from one that was replaced.
+        Memo(settings.cache_folder).cached(("content", each.fingerprint), each.contents)
     if not labels:
         return Intake(job, sources, references, model, pl.DataFrame(), None)
     supplied = supplied_labels(sources, settings)
     embedder = model.fingerprint if model else next(filter(None, map(_table_model, inputs)), None)
     labeller = labeller_for(sources, supplied, settings, embedder)
-    return Intake(job, sources, references, model, supplied, labeller)
+    return Intake(job, sources, references, model, supplied, labeller, pairs)
 
 
 def embed_job(intake: Intake, workers: Workers) -> Pools:
@@ -129,8 +139,12 @@ def reference_failures(reference: Embedded) -> tuple[int, int]:
     return int(failed.sum()) + left_out, len(failed) + left_out
 
 
-def _preparation(each: Input) -> str | None:
-    return each.preparation.fingerprint if isinstance(each, Images) else None
+def _details(each: Input) -> object:
+    """All that a dataset brings to a run besides its content."""
+    if isinstance(each, Table):
+        rows = each.items.sort("key").select(sorted(each.items.columns)).hash_rows()
+        return each.metadata, content_hash(rows.to_numpy().tobytes())
+    return isinstance(each, Images) and each.preparation.fingerprint
 
 
 def _table_model(each: Input) -> str | None:

@@ -119,7 +119,7 @@ def _probabilities(
             crops = counted(crops, title, missing.height, lambda batch: len(batch.hashes))
             batches = (each.through(labeller.probabilities, width) for each in crops)
             space.write(batches, {"name": labeller.name}, {"precision": "fp32"})
-        probabilities[here] = space.find(hashes).vectors[:]
+        probabilities[here] = space.require(hashes).vectors[:]
     return probabilities
 
 

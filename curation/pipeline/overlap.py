@@ -28,6 +28,11 @@ class OverlapCheck:
     """Every image against the reference centres."""
     nearest_images: Callable[[Ints], Matches]
     """Some images against the reference images. A match may be under the threshold."""
+    first_image: Ints
+    """Of each reference centre."""
+
+    def of_people(self, matches: Matches) -> Matches:
+        return matches._replace(index=self.first_image[matches.index])
 
     def nearest(self, centres: Floats) -> Matches:
         return self.gallery.best(centres, min(RECORDED_FROM, self.threshold))
@@ -56,7 +61,7 @@ def drop_overlap(
     dropped = (Reason.LOW_QUALITY, Reason.OUTSIDE_CLUSTER, Reason.NO_NEARER_THAN_STRANGERS)
     for screen in screens:
         rows = np.flatnonzero(images.open | np.isin(images.reason, dropped))
-        matches = matches_at(screen.nearest_centres(), rows)
+        matches = screen.of_people(matches_at(screen.nearest_centres(), rows))
         drop_matched(images, rows, matches, screen.threshold, Reason.IMAGE_NEAR_REFERENCE)
     moved = np.flatnonzero(groups.count(images.open) != before)
     drop_near_centres(moved, groups, screens, images, identities)
@@ -71,7 +76,9 @@ def drop_near_centres(
 ) -> None:
     for screen in screens:
         which = which[identities.open[which]]
-        matches = screen.nearest(groups.centres(screen.vectors, images.open, which))
+        matches = screen.of_people(
+            screen.nearest(groups.centres(screen.vectors, images.open, which))
+        )
         drop_matched(identities, which, matches, screen.threshold, Reason.CENTRE_NEAR_REFERENCE)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from curation.algorithms.identity_index import IdentityIndex
-from curation.arrays import Ints
+from curation.algorithms.strays import find_strays, people_of
+from curation.arrays import Ints, Mask
 from curation.datasets.embedding import Embedded
 from curation.files.hashing import content_hash, fingerprint
 from curation.store.vectors import Vectors
@@ -48,6 +49,15 @@ class Pool:
     @cached_property
     def vector_hashes(self) -> np.ndarray:
         return self.gather([part.stored.vector_hashes for part in self.parts])
+
+    @cached_property
+    def strays(self) -> Mask:
+        """Of references: the images that are unlike the rest of their identity."""
+        return find_strays(self.vectors, self.groups)
+
+    @cached_property
+    def people(self) -> tuple[Ints, IdentityIndex]:
+        return people_of(self.groups, self.strays)
 
     @cached_property
     def fingerprint(self) -> str:

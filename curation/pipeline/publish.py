@@ -1,7 +1,7 @@
 """The last step: write the run's files, once nothing speaks against them."""
 
-import json
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -16,8 +16,9 @@ from curation.pipeline.record import make_record
 from curation.pipeline.tables import Tables
 from curation.report.page import write_report
 from curation.runs.faces import Faces
-from curation.runs.run import RECORD, Run
-from curation.runs.schema import write_table
+from curation.runs.matches import matches_of, without_names
+from curation.runs.run import Run
+from curation.runs.schema import MATCHES, write_table
 from curation.sources import Listing, open_source
 
 
@@ -33,8 +34,16 @@ def write_files(
             _require_unchanged(source, manifest.filter(source=source.dataset.name), workers)
     run_id = intake.run_id
     write_table(folder, "manifest", [manifest], run_id)
-    write_table(folder, "identities", [tables.identities], run_id)
-    write_table(folder, "images", tables.images(), run_id)
+    matched = []
+
+    def shared(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for part in parts:
+            matched.append(part.filter(status="reference_overlap").lazy())
+            yield without_names(part)
+
+    write_table(folder, "identities", shared([tables.identities]), run_id)
+    write_table(folder, "images", shared(tables.images()), run_id)
+    write_table(folder, MATCHES, [matches_of(pl.concat(matched[1:]), matched[0]).collect()], run_id)
     if intake.job.settings.balance != "none":
         write_table(folder, "shortfall", [tables.shortfall], run_id)
     run = Run(folder, make_record(intake, pools, tables.state, folder))
@@ -44,14 +53,11 @@ def write_files(
         if isinstance(each, Images)
     }
     evidence = gather(tables)
+    run.record["chance_similarity"] = evidence.chance
     for entry in run.record["sources"] + run.record["references"]:
         entry["measures"] = evidence.measures[entry["name"]]
     write_report(run, Faces(run, listings), evidence)
     return run
-
-
-def save_record(run: Run) -> None:
-    (run.path / RECORD).write_text(json.dumps(run.record, indent=2) + "\n", encoding="utf-8")
 
 
 def _require_unchanged(source: Images, selected: pl.DataFrame, workers: Workers) -> None:

@@ -42,10 +42,15 @@ def make_record(intake: Intake, pools: Pools, state: State, folder: Path) -> Rec
             "stranger_cut": state.stranger_cuts[name],
         }
 
+    strays = pools.references.groups.count(pools.references.strays)
     references = [
         _dataset(part)
-        | {"path": path(part.input.dataset.path), "failed": reference_failures(part)[0]}
-        for part in pools.references.parts
+        | {
+            "path": path(part.input.dataset.path),
+            "failed": reference_failures(part)[0],
+            "strays": int(strays[pools.references.part_of == n].sum()),
+        }
+        for n, part in enumerate(pools.references.parts)
     ]
     groups = kept.group_by(pl.col("ethnicity").fill_null("unlabelled")).agg(
         identities=pl.len(), images=pl.col("selected_images").sum()
@@ -123,6 +128,13 @@ def _notes(intake: Intake, pools: Pools, identities: pl.DataFrame) -> list[str]:
         notes.append("These faces are drawn, and they and their model are for demonstration only.")
     if not intake.references:
         notes.append("No reference was given, so overlap with real people was not checked.")
+    strays = pools.references.groups.count(pools.references.strays)
+    for number, reference in enumerate(intake.references):
+        if count := int(strays[pools.references.part_of == number].sum()):
+            notes.append(
+                f"{count:,} of the {reference.items.height:,} images of {reference.dataset.name} "
+                "are unlike the rest of their identity, so each was checked as a person of its own."
+            )
     for table in intake.sources + intake.references:
         if isinstance(table, Table) and not table.metadata.get("model_fingerprint"):
             notes.append(

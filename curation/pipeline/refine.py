@@ -8,7 +8,7 @@ from curation.config.recipe import Refine
 from curation.datasets.reading import Table
 from curation.datasets.workers import Workers
 from curation.errors import InputError
-from curation.evaluation.evaluate import accuracy, check_pairs
+from curation.evaluation.evaluate import accuracy
 from curation.files.atomic import private_folder
 from curation.models.opening import open_model
 from curation.pipeline.intake import Intake
@@ -28,7 +28,6 @@ def check_refinable(intake: Intake, refine: Refine) -> None:
         raise InputError(
             f"refine cannot fine-tune the ONNX file {intake.model.name}. Use a torch checkpoint."
         )
-    check_pairs(refine.pairs, refine.images)
 
 
 def second_round(

@@ -10,10 +10,10 @@ from curation.datasets.workers import Workers
 from curation.pipeline import stages
 from curation.pipeline.intake import Intake, Pools, embed_job
 from curation.pipeline.labelling import label
-from curation.pipeline.publish import save_record, write_files
+from curation.pipeline.publish import write_files
 from curation.pipeline.searches import screens_for
 from curation.pipeline.tables import Tables
-from curation.runs.run import Run
+from curation.runs.run import Run, save_record
 
 Result = TypeVar("Result")
 
@@ -76,5 +76,5 @@ def publish(
 ) -> Run:
     run = step("publish", lambda: write_files(intake, pools, tables, folder, workers))
     run.record["seconds"] = step.seconds
-    save_record(run)
+    save_record(run.path, run.record)
     return run

@@ -86,6 +86,7 @@ class Searches:
     workers: Workers
 
     def screen(self) -> OverlapCheck:
+        rows, people = self.references.people
         return OverlapCheck(
             self.pool.vectors,
             self._centres.centres,
@@ -94,6 +95,7 @@ class Searches:
             self.settings.copy_threshold - self.margin,
             lambda: self.nearest_centres,
             self.nearest_images,
+            rows[people.starts[:-1]],
         )
 
     @cached_property
@@ -137,7 +139,8 @@ class Searches:
 
     @cached_property
     def _centres(self) -> _Target:
-        return _Target(self.references.vectors, self.references.groups, self.settings.device)
+        rows, people = self.references.people
+        return _Target(self.references.vectors.select(rows), people, self.settings.device)
 
     @cached_property
     def _images(self) -> _Target:

@@ -135,7 +135,13 @@ class Selection:
                 troubled = True
                 if not self._choose_others(changed[at]):
                     reason = Reason.SELECTION_NEAR_REFERENCE
-                    self._drop(changed[at], reason, score[at], screen.threshold, index[at])
+                    self._drop(
+                        changed[at],
+                        reason,
+                        score[at],
+                        screen.threshold,
+                        screen.first_image[index[at]],
+                    )
         return troubled
 
     def _mend_conflicts(self, changed: Ints) -> bool:

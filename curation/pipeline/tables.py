@@ -153,8 +153,7 @@ class Tables:
         for pool, is_image, reasons in (
             (sources, True, [Reason.SAME_IMAGE]),
             (sources, False, NEAR_IDENTITY),
-            (references, True, [Reason.COPY_OF_REFERENCE]),
-            (references, False, NEAR_REFERENCE),
+            (references, True, [Reason.COPY_OF_REFERENCE, *NEAR_REFERENCE]),
         ):
             rows = np.flatnonzero(np.isin(verdicts.reason, reasons))
             match = verdicts.match[rows]
@@ -164,6 +163,9 @@ class Tables:
                 "matched_source": identities["source"],
                 "matched_identity": identities["identity"],
             }
-            yield pl.DataFrame(
-                columns | ({"matched_key": pool.column("key", match)} if is_image else {})
-            )
+            if is_image:
+                whole = np.isin(verdicts.reason[rows], NEAR_REFERENCE)
+                whole[whole] = ~references.strays[match[whole]]
+                keys = pool.column("key", match).scatter(np.flatnonzero(whole), None)
+                columns["matched_key"] = keys
+            yield pl.DataFrame(columns)

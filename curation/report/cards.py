@@ -11,7 +11,7 @@ from curation.report.contact_sheet import jpeg, thumbnails
 from curation.report.evidence import Evidence
 from curation.report.exhibits import MATCH, Beside, Exhibit
 from curation.runs.faces import Faces
-from curation.runs.privacy import IDENTITY, is_guarded, limit, with_withheld
+from curation.runs.privacy import IDENTITY, is_guarded, limits, with_withheld
 
 FACES_PER_IDENTITY = 2
 
@@ -24,6 +24,7 @@ class Tile:
     identity: str
     key: str
     content_hash: str | None = None
+    suspect: bool = False
     withheld: bool = False
     picture: str | None = None
     """A JPEG in Base64."""
@@ -35,6 +36,10 @@ class Side:
     name: str
     """Empty for a real person who must not be named."""
     tiles: list[Tile] = field(default_factory=list)
+
+    @property
+    def suspect(self) -> bool:
+        return any(tile.suspect for tile in self.tiles)
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ class _Album:
     def __init__(self, faces: Faces, cases: pl.DataFrame) -> None:
         self.faces, self.run = faces, faces.run
         self.tiles: dict[tuple[str, str], Tile] = {}
-        names = [source.name for source in self.run.sources if faces.has_images(source.name)]
+        names = [source.name for source in self.run.sources]
         matches = cases.select(source="matched_source", identity="matched_identity")
         wanted = pl.concat([cases.select(IDENTITY), matches]).filter(pl.col("source").is_in(names))
         self.folders: dict[Any, pl.DataFrame] = {}
@@ -94,7 +99,7 @@ class _Album:
                     "key",
                     nulls_last=True,
                 )
-                .select(*IDENTITY, "key", "content_hash", "withheld")
+                .select(*IDENTITY, "key", "content_hash", "suspect", "withheld")
             )
             self.folders = central_first.collect().partition_by(IDENTITY, as_dict=True)
 
@@ -109,7 +114,7 @@ class _Album:
             yield self._side(*match)
         elif beside == "real person":
             show = self.run.settings.show_reference
-            yield self._side(source, identity, key) if show else Side(source, key or identity)
+            yield self._side(source, identity, key) if show else Side(source, "")
             if case["matched_source"]:
                 yield self._real_person(*match) if show else Side(case["matched_source"], "")
 
@@ -118,11 +123,11 @@ class _Album:
         if tiles and is_guarded(self.run):
             # The run compared only what it selected with every reference image.
             hashes = [tile.content_hash for tile in tiles if tile.content_hash]
-            copies = evidence.copies(hashes, limit(self.run, "copy_threshold"))
+            copies = evidence.copies(hashes, limits(self.run).copy)
             suspects = {(t.source, t.identity) for t in tiles if t.content_hash in copies}
             for tile in tiles:
-                tile.withheld = (tile.source, tile.identity) in suspects
-        for source in sorted({tile.source for tile in tiles}):
+                tile.suspect = tile.withheld = (tile.source, tile.identity) in suspects
+        for source in filter(self.faces.has_images, sorted({tile.source for tile in tiles})):
             own = [tile for tile in tiles if tile.source == source and not tile.withheld]
             pictures = thumbnails(self.faces, source, [tile.key for tile in own])
             for tile, picture in zip(own, pictures, strict=True):

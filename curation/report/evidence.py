@@ -32,5 +32,7 @@ class Evidence:
     selected: Nearest
     nearest_copies: pl.DataFrame | None
     """Each selected image's nearest reference image. None where that search is too large."""
+    chance: float | None
+    """The similarity to a real person that few strangers reach. None without a reference."""
     copies: Callable[[list[str], float], set[str]]
     """Of some content hashes, those that are over a limit against any reference image."""

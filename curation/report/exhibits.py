@@ -94,11 +94,13 @@ def _overlap(run: Run, evidence: Evidence) -> Iterator[Exhibit]:
     if evidence.nearest_copies is not None:
         limit, note = settings.copy_threshold - margin, ""
         near_copies = evidence.nearest_copies.lazy().with_columns(threshold=limit)
-    leaked = run.identities.filter(status="reference_overlap")
+    images, identities = run.named("images"), run.named("identities")
+    leaked = identities.filter(status="reference_overlap")
+    strays = images.join(stray_matches(run), on=["source", "key"], how="semi")
     for what, matched, kept, remark in (
         ("Identities near a real person", leaked, near_misses(run.identities), ""),
-        ("Single images near a real person", stray_matches(run), near_misses(run.images), ""),
-        ("Near copies", run.images.filter(reason="copy_of_reference"), near_copies, note),
+        ("Single images near a real person", strays, near_misses(run.images), ""),
+        ("Near copies", images.filter(reason="copy_of_reference"), near_copies, note),
     ):
         calls = _first(matched, _SCORE), _first(kept, -_SCORE)
         yield Exhibit("overlap", what, "real person", _worst(matched, -_SCORE))

@@ -87,15 +87,12 @@ def _duplicates(run: Run, name: str, tally: Tally) -> Iterator[Finding]:
         return
     lost = run.identities.filter(source=name, status="duplicate_identity")
     winners = lost.group_by("matched_source", "matched_identity").len().collect()
-    source, identity, most = winners.sort("len", pl.exclude("len")).row(-1)
+    most = max(winners["len"])
     detail = f"{_of(count, total, 'identity')} went for being too near another."
     if elsewhere := winners.filter(pl.col("matched_source") != name)["len"].sum():
         detail += f" For {elsewhere:,}, that identity is in another source."
     if most >= 3:
-        detail += (
-            f" {most:,} are nearest to one face, {source}/{identity}, which suggests that the "
-            "generator collapses onto it."
-        )
+        detail += f" {most:,} are nearest to one face, so the generator may collapse onto it."
     yield Finding(count / total, "separation", f"{name} repeats identities.", detail)
 
 

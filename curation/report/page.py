@@ -12,7 +12,7 @@ from curation.report.findings import findings
 from curation.report.tallies import tallies
 from curation.runs import wording
 from curation.runs.faces import Faces
-from curation.runs.privacy import limit
+from curation.runs.privacy import limits
 from curation.runs.run import REPORT, Run
 from curation.runs.schema import CLEAN, DROPPED
 from curation.runs.summary import funnel
@@ -46,7 +46,7 @@ def write_report(run: Run, faces: Faces, evidence: Evidence) -> None:
         charts=charts.histograms(run, evidence),
         frame=charts,
         galleries=galleries(exhibits(run, evidence), faces, evidence),
-        limits=[limit(run, "overlap_threshold"), limit(run, "copy_threshold")],
+        limits=limits(run),
         detectors=_detectors(run),
         defaults=Settings().model_dump(mode="json"),
     )

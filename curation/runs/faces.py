@@ -1,14 +1,17 @@
 """The way back from a run's rows to their images."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import polars as pl
 
 from curation.arrays import Pixels
+from curation.config.settings import Dataset
 from curation.errors import InputError
+from curation.files.guard import Output, guard
 from curation.images.prepare import Preparation
 from curation.runs.run import Run
-from curation.sources import Listing, open_source
+from curation.sources import Listing, footprint, open_source
 
 
 class Faces:
@@ -36,6 +39,22 @@ class Faces:
                 raise InputError(f"{datasets[name].path} no longer holds images.")
             self._listings[name] = listing
         return self._listings[name]
+
+    def guard(self, output: Output, real: Sequence[str] = (), **files: str | None) -> None:
+        """Refuse an output that would change the run, its inputs, or more sets and files."""
+        run = self.run
+        read = [self.listing(each.name).footprint for each in run.sources if self._has_rows(each)]
+        others = [each.path for each in run.sources if not self._has_rows(each)]
+        others += [each.path for each in run.references]
+        others += [each for each in real if each not in [known.name for known in run.references]]
+        own: dict[str, str | Path | None] = {
+            f"--{option}": path for option, path in files.items() if path
+        }
+        own |= {f"the run's {option}": path for option, path in run.settings.files.items()}
+        guard([output], read + list(map(footprint, others)), own)
+
+    def _has_rows(self, source: Dataset) -> bool:
+        return self.has_images(source.name) and self.run.entry(source.name)["selected_images"] > 0
 
     def locate(self, name: str, keys: Sequence[str] | pl.Series) -> pl.DataFrame:
         """The listing's rows for some keys, in their order, as its reader takes them."""

@@ -1,20 +1,40 @@
-"""Which of a source's images may show a real person, and so get no thumbnail by default."""
+"""Which of a source's images may show a real person, and so get no picture and no name."""
 
-from typing import Literal
+from typing import NamedTuple
 
 import polars as pl
 
 from curation.config.settings import Settings
 from curation.runs.run import Run
+from curation.runs.schema import RECORDED_FROM
 
 IDENTITY = ["source", "identity"]
 NEAR_MISS = 0.05
+UNRECOGNISED = ("outlier", "low_quality", "duplicate_image", "too_few_images")
+"""No identity vouches for such an image, and the model may have failed on it."""
 
 
-def limit(run: Run, threshold: Literal["overlap_threshold", "copy_threshold"]) -> float:
+class Limits(NamedTuple):
+    """The similarities over which a face is withheld."""
+
+    face: float
+    """Of an image or its identity, against a reference centre."""
+    unrecognised: float
+    """The same, for an image that no identity vouches for."""
+    sibling: float
+    """The same, for any other image of its identity."""
+    copy: float
+    """Of an image against a reference image."""
+
+
+def limits(run: Run) -> Limits:
     """A near miss may be the person too, and a lenient run does not make a face less real."""
-    strictest = min(getattr(settings, threshold) for settings in (run.settings, Settings()))
-    return strictest - run.record["margin"] - NEAR_MISS
+    own, default = run.settings, Settings()
+    overlap = min(own.overlap_threshold, default.overlap_threshold) - run.record["margin"]
+    copy = min(own.copy_threshold, default.copy_threshold) - run.record["margin"]
+    chance = max(run.record.get("chance_similarity") or 1, RECORDED_FROM)
+    face, unrecognised = (min(chance, overlap - n * NEAR_MISS) for n in (1, 2))
+    return Limits(face, unrecognised, overlap, copy - NEAR_MISS)
 
 
 def is_guarded(run: Run) -> bool:
@@ -22,22 +42,26 @@ def is_guarded(run: Run) -> bool:
 
 
 def with_withheld(run: Run, images: pl.LazyFrame) -> pl.LazyFrame:
-    """Add `withheld` to rows of images.parquet. Images never copy-checked need that check too."""
+    """Add `suspect` and `withheld` to rows of images.parquet.
+
+    A suspect is like a real person, and may bear their name. Its picture is withheld, as is one
+    that could not be compared. Images that were never copy-checked need that check too.
+    """
     if not is_guarded(run):
-        return images.with_columns(withheld=False)
-    near_miss = limit(run, "overlap_threshold")
-    alike = _over(near_miss)
+        return images.with_columns(suspect=False, withheld=False)
+    limit = limits(run)
     # One image of a real person makes its whole folder suspect, whatever it was dropped for.
-    suspects = pl.concat(
+    folders = pl.concat(
         [
-            run.identities.filter(alike).select(IDENTITY),
-            run.images.filter(_over(near_miss + NEAR_MISS)).select(IDENTITY),
+            run.identities.filter(_over(limit.face)).select(IDENTITY),
+            run.images.filter(_over(limit.sibling)).select(IDENTITY),
         ]
     )
-    suspects = suspects.unique().with_columns(withheld=True)
-    never_compared = pl.col("status") == "no_face"
-    return images.join(suspects, on=IDENTITY, how="left", maintain_order="left").with_columns(
-        withheld=pl.col("withheld").fill_null(False) | alike | never_compared
+    folders = folders.unique().with_columns(suspect=True)
+    unrecognised = pl.col("status").is_in(UNRECOGNISED) & _over(limit.unrecognised)
+    suspect = pl.col("suspect").fill_null(False) | _over(limit.face) | unrecognised
+    return images.join(folders, on=IDENTITY, how="left", maintain_order="left").with_columns(
+        suspect=suspect, withheld=suspect | (pl.col("status") == "no_face")
     )
 
 

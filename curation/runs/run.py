@@ -1,6 +1,7 @@
 """A finished run, opened for reading."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,7 +10,11 @@ import polars as pl
 
 from curation.config.settings import Dataset, Settings
 from curation.errors import InputError
-from curation.runs.schema import FORMAT_VERSION, TABLES
+from curation.files.guard import real_path
+from curation.files.hashing import file_hash, fingerprint
+from curation.runs import format_1
+from curation.runs.matches import with_names
+from curation.runs.schema import FORMAT_VERSION, MATCHES, TABLES
 
 RECORD = "run.json"
 REPORT = "report.html"
@@ -28,7 +33,18 @@ class Run:
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        path = Path(path).expanduser().resolve()
+        """Open a run whose files are as it wrote them."""
+        run = cls.unchecked(path)
+        if changed := run.changed_files():
+            raise InputError(
+                f"{run.path} has changed since it was written: {', '.join(changed)}. Restore the "
+                "run, or curate again. To change a manifest, work on a copy outside the run."
+            )
+        return run
+
+    @classmethod
+    def unchecked(cls, path: str | Path) -> Self:
+        path = real_path(Path(path).expanduser())
         try:
             record = json.loads((path / RECORD).read_bytes())
             version, _ = int(record["format_version"]), record["run_id"]
@@ -40,6 +56,25 @@ class Run:
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format {version}. Upgrade face-curation to open it.")
         return cls(path, record)
+
+    def changed_files(self) -> list[str]:
+        """Which of the record and the shared tables are no longer as the run wrote them."""
+        if self.record["format_version"] == 1:
+            return (
+                [] if format_1.is_consistent(self.table, self.record) else ["its tables disagree"]
+            )
+        if self.record.get("checksum") != _checksum(self.record):
+            return [RECORD]
+        files = [f"{name}.parquet" for name in TABLES if name != MATCHES]
+        return [
+            file for file in files if file in self.record["files"] and not self._is_intact(file)
+        ]
+
+    def _is_intact(self, file: str) -> bool:
+        try:
+            return file_hash(self.path / file) == self.record["files"][file]
+        except FileNotFoundError:
+            return False
 
     @property
     def manifest(self) -> pl.LazyFrame:
@@ -53,8 +88,20 @@ class Run:
     def identities(self) -> pl.LazyFrame:
         return self.table("identities")
 
+    def named(self, name: str) -> pl.LazyFrame:
+        """`images` or `identities`, with the names of the real people that were matched."""
+        return with_names(self.table(name), self.table(MATCHES))
+
     def table(self, name: str) -> pl.LazyFrame:
         path = self.path / f"{name}.parquet"
+        if name == MATCHES and self.record["format_version"] == 1:
+            return format_1.reference_matches(self.table)
+        # A run is shared without this one, so it is checked only when it is needed.
+        if name == MATCHES and "files" in self.record:
+            if not os.access(path, os.R_OK):
+                raise InputError(f"Real people's names are in {path}, which you cannot read.")
+            if not self._is_intact(path.name):
+                raise InputError(f"{path} has changed since it was written. Curate again.")
         try:
             table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
             table.select(*TABLES[name]).collect_schema()
@@ -90,13 +137,22 @@ class Run:
         )
 
 
+def save_record(folder: Path, record: dict[str, Any]) -> None:
+    """Write run.json, with checksums of itself and of every other file that the run wrote."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / RECORD)
+    record["files"] = {path.relative_to(folder).as_posix(): file_hash(path) for path in paths}
+    record["checksum"] = _checksum(record)
+    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+
 def owned(folder: Path) -> set[str] | None:
-    """The names that a run wrote in `folder`, or None if it is not a run."""
+    """The files that a run wrote in `folder`, or None if it is not a run."""
     try:
-        record = Run.open(folder).record
+        record = Run.unchecked(folder).record
     except InputError:
         return None
-    names = {RECORD, REPORT, *(f"{name}.parquet" for name in TABLES)}
-    if record.get("refine"):
-        names.add(REFINED)
-    return names | {INPUTS} if record.get("drawn") else names
+    return {RECORD, *(record.get("files") or format_1.files(folder, record))}
+
+
+def _checksum(record: dict[str, Any]) -> str:
+    return fingerprint({key: value for key, value in record.items() if key != "checksum"})

@@ -10,7 +10,9 @@ import pyarrow.parquet as pq
 from curation.algorithms.allocation import shortfall
 from curation.runs.verdicts import Reason
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MATCHES = "reference_matches"
+"""The one table that names real people."""
 ROWS_PER_GROUP = 65_536
 RECORDED_FROM = 0.3
 """Matches are recorded from here up, so that other thresholds need no new search."""
@@ -65,7 +67,9 @@ _VERDICT = {
     "score": Column(pl.Float32, "The value that failed the check."),
     "threshold": Column(pl.Float32, "The limit that the score was held to, less any margin."),
     "matched_source": Column(pl.String, "The source or reference of what it was too near."),
-    "matched_identity": Column(pl.String, "The identity that it was too near."),
+    "matched_identity": Column(
+        pl.String, "The identity that it was too near, unless that is real."
+    ),
 }
 _NEAREST_REFERENCE = Column(pl.Float32, "Similarity to the nearest reference centre, if over 0.3.")
 
@@ -82,7 +86,7 @@ TABLES = {
     "images": {
         **_IMAGE,
         **_VERDICT,
-        "matched_key": Column(pl.String, "The image that it repeats or nearly copies."),
+        "matched_key": Column(pl.String, "The image that it repeats."),
         "copy_checked": Column(pl.Boolean, "Whether it was compared with every reference image."),
         "identity_similarity": Column(pl.Float32, "Similarity to the rest of its identity."),
         "reference_similarity": _NEAREST_REFERENCE,
@@ -105,6 +109,14 @@ TABLES = {
         "gender": Column(pl.String, "female or male where it was supplied, else null."),
         **_RUN,
     },
+    MATCHES: {
+        **_IDENTITY,
+        "key": Column(pl.String, "The image, or null on the row of a whole identity."),
+        "matched_source": Column(pl.String, "The reference."),
+        "matched_identity": Column(pl.String, "The real person's folder or label there."),
+        "matched_key": Column(pl.String, "The image nearly copied, or that stood for a person."),
+        **_RUN,
+    },
     "shortfall": {name: Column(*declared) for name, declared in shortfall.COLUMNS.items()} | _RUN,
 }
 
@@ -115,6 +127,8 @@ def write_table(folder: Path, name: str, parts: Iterable[pl.DataFrame], run_id: 
     plain = pl.CompatLevel.oldest()
     schema = pl.DataFrame(schema=columns).to_arrow(compat_level=plain).schema
     path = folder / f"{name}.parquet"
+    if name == MATCHES:
+        path.touch(mode=0o600)
     with pq.ParquetWriter(path, schema, compression="zstd", store_schema=False) as writer:
         for part in parts:
             part = part.with_columns(run_id=pl.lit(run_id), format_version=FORMAT_VERSION)

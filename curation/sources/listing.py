@@ -1,12 +1,13 @@
 """What every container of images is opened as, and the limits that all of them share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from curation.files.guard import Footprint
 from curation.progress import log
 
 MAX_IMAGE_BYTES = 64 << 20
@@ -50,6 +51,7 @@ class Listing:
     kind: str
     items: pl.DataFrame
     reader: Reader
+    footprint: Footprint = field(default_factory=Footprint)
 
 
 def make_listing(kind: str, items: pl.DataFrame, reader: Reader) -> Listing:

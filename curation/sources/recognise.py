@@ -1,10 +1,12 @@
 """Recognising what kind of dataset a path holds."""
 
+import os
 from dataclasses import replace
 
 import polars as pl
 
 from curation.errors import InputError
+from curation.files.guard import Footprint
 from curation.progress import log, track
 from curation.sources.archives import list_archive
 from curation.sources.filelist import list_csv
@@ -63,10 +65,30 @@ def open_source(path: str, *, reference: bool = False) -> Listing | EmbeddingTab
     return replace(found, items=as_reference(found.items)) if reference else found
 
 
+def footprint(path: str) -> Footprint:
+    """Where a dataset lies that a command must spare, but does not need."""
+    if "://" in path.removeprefix("file://"):
+        return Footprint(path)
+    try:
+        return open_source(path, reference=True).footprint
+    except InputError:
+        return Footprint.of(path, [path])
+
+
 def _open(path: str, *, reference: bool) -> Listing | EmbeddingTable:
-    tree, files, lone = _find(path)
+    tree, files, lone, reached = _find(path)
+    found: Listing | EmbeddingTable
     if lone and files["kind"][0] == "other":
-        return list_csv(tree, files.row(0, named=True), reference=reference)
+        found = list_csv(tree, files.row(0, named=True), reference=reference)
+        reached += map(os.fsdecode, found.items["file"])
+    else:
+        found = _recognise(tree, files, path, reference=reference)
+    return replace(found, footprint=tree.disk.footprint(path, reached))
+
+
+def _recognise(
+    tree: Tree, files: pl.DataFrame, path: str, *, reference: bool
+) -> Listing | EmbeddingTable:
     files = _with_members(tree, _with_parquet_kinds(tree, files))
     _refuse_unsupported(tree, files)
     forms = {name: files.filter(rule) for name, rule in _FORMS.items()}
@@ -94,8 +116,8 @@ def _open(path: str, *, reference: bool) -> Listing | EmbeddingTable:
     return make_listing(kind, images, tree)
 
 
-def _find(path: str) -> tuple[Tree, pl.DataFrame, bool]:
-    """The files on disk, and whether `path` names just one file."""
+def _find(path: str) -> tuple[Tree, pl.DataFrame, bool, list[str]]:
+    """The files on disk, whether `path` names just one, and the names that lead to them all."""
     disk, names = locate(path)
     tree = Tree(disk)
     folders = {name for name in names if disk.is_folder(name)}
@@ -109,11 +131,12 @@ def _find(path: str) -> tuple[Tree, pl.DataFrame, bool]:
             named = named.with_columns(kind=pl.lit(tree.sniff(file) or file["kind"] or "other"))
     beside = {name for pack in named.filter(_KIND == "recordio")["path"] for name in sidecars(pack)}
     rest = {entry for entry in disk.describe(beside) if entry.size != MISSING}
-    rest |= {entry for folder in folders for entry in disk.walk(folder)}
+    reached = [*names, *beside]
+    rest |= {entry for folder in folders for entry in disk.walk(folder, reached)}
     files = pl.concat([named, loose_files(rest - set(entries))])
     if is_run(files["path"].filter(files["kind"] != "image").to_list()):
         raise InputError(f"{path} is a run, which holds no images. `curate export` writes them.")
-    return tree, tree.with_kinds(files if lone else files.sort("path")), lone
+    return tree, tree.with_kinds(files if lone else files.sort("path")), lone, reached
 
 
 def _with_parquet_kinds(tree: Tree, files: pl.DataFrame) -> pl.DataFrame:

@@ -14,6 +14,7 @@ import xxhash
 
 from curation import extras
 from curation.errors import InputError
+from curation.files.guard import Footprint
 from curation.sources.kinds import is_litter, is_output, suffix_kind
 from curation.sources.listing import MAX_IMAGE_BYTES
 
@@ -66,8 +67,14 @@ class Disk:
     def match(self, pattern: str) -> list[str]:
         return glob.glob(pattern, root_dir=self.root, recursive=True)  # noqa: PTH207
 
-    def walk(self, name: str) -> Iterator[Entry]:
-        """The files under a folder, through links, leaving out litter, runs and exports."""
+    def footprint(self, path: str, names: Iterable[str]) -> Footprint:
+        """Where some of its files and folders really are. `path` is what named them."""
+        pattern = _absolute(path).removeprefix(self.root).lstrip("/")
+        is_glob = pattern and not os.path.lexists(self.path(pattern))
+        return Footprint.of(path, map(self.path, names), (self.root, pattern) if is_glob else None)
+
+    def walk(self, name: str, links: list[str]) -> Iterator[Entry]:
+        """The files under a folder, less litter, runs and exports. It adds its links to `links`."""
         top = Path(self.path(name)).resolve()
         pending = [(name, frozenset(_inode(above) for above in top.parents))]
         while pending:
@@ -81,6 +88,8 @@ class Disk:
                 continue
             for child in children:
                 inner = f"{folder}/{child.name}" if folder else child.name
+                if child.is_symlink():
+                    links.append(inner)
                 if child.is_symlink() and not os.path.exists(child):  # noqa: PTH110
                     if suffix_kind(inner) not in ("image", "other"):
                         raise InputError(
@@ -133,7 +142,10 @@ class Remote(Disk):
     def match(self, pattern: str) -> list[str]:
         return [self._relative(path) for path in self._files().glob(self.path(pattern))]
 
-    def walk(self, name: str) -> Iterator[Entry]:
+    def footprint(self, path: str, names: Iterable[str]) -> Footprint:
+        return Footprint(path)
+
+    def walk(self, name: str, links: list[str]) -> Iterator[Entry]:
         found = self._files().find(self.path(name), detail=True)
         files = {self._relative(path): info for path, info in found.items()}
         for inner in without_litter(files):
@@ -165,7 +177,7 @@ def locate(path: str) -> tuple[Disk, list[str]]:
     if not path.strip():
         raise InputError("A dataset's path is empty. Give a folder, a file, a glob or a URL.")
     place = Remote if "://" in path else Disk
-    path = path.rstrip("/") if place is Remote else str(Path(path).expanduser().absolute())
+    path = path.rstrip("/") if place is Remote else _absolute(path)
     if place(path).exists():  # Checked first, since real names hold brackets too.
         if place(path).is_folder(""):
             return place(path), [""]
@@ -194,6 +206,10 @@ def without_litter(names: Collection[str]) -> list[str]:
     outputs = tuple(f"{folder}/" for folder in beside if folder and is_output(beside[folder]))
     kept = [name for name in names if not is_litter(name) and not name.endswith("/")]
     return [name for name in kept if not name.startswith(outputs)] or kept
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path.removeprefix("file://")).expanduser().absolute())
 
 
 def _remote_entry(name: str, info: dict[str, Any]) -> Entry:

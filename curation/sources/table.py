@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,10 +11,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pydantic import BaseModel, NonNegativeInt
 
 from curation.arrays import Floats, Rows, unit
 from curation.errors import InputError
 from curation.files.atomic import replacing
+from curation.files.guard import Footprint
 from curation.files.hashing import fingerprint
 from curation.sources.listing import as_reference, tidy_labels
 from curation.sources.parquet import open_parquet, read_names
@@ -28,13 +30,19 @@ GROUP_VALUES = 1 << 23
 _COLUMNS = ("identity", "key", "ethnicity", "gender", "content_hash")
 
 
+class _Metadata(BaseModel, extra="allow"):
+    content: str = ""
+    failed: NonNegativeInt = 0
+    runtimes: list[dict[str, Any]] = []
+
+
 @dataclass(frozen=True)
 class EmbeddingTable:
     """One table, in one file or in parts.
 
     Attributes:
         stamp: Changes whenever the files may have.
-        metadata: What `write_table` was given. Empty for the tables of other tools.
+        metadata: What `write_table` was given, over all parts. Empty for other tools' tables.
     """
 
     kind: ClassVar[str] = "embeddings"
@@ -45,6 +53,7 @@ class EmbeddingTable:
     width: int
     rows: int
     metadata: dict[str, Any]
+    footprint: Footprint = field(default_factory=Footprint)
 
     def items(self) -> pl.DataFrame:
         """Each row's `identity`, `key`, `ethnicity`, `gender` and `content_hash`."""
@@ -100,13 +109,15 @@ def open_table(disk: Disk, parts: dict[str, int], *, reference: bool) -> Embeddi
     filled: list[str] = []
     rows, width = 0, 0
     metadata: dict[str, Any] = {}
+    described = []
     for part in parts:
         where = disk.path(part)
         with open_parquet(disk, part) as file:
+            described.append(own := _metadata(file, where))
             if not file.metadata.num_rows:
                 continue
             _check_schema(file.schema_arrow, where, reference=reference)
-            own_width, own = _width(file, where), _metadata(file, where)
+            own_width = _width(file, where)
             rows += file.metadata.num_rows
         if not filled:
             width, metadata = own_width, own
@@ -122,7 +133,21 @@ def open_table(disk: Disk, parts: dict[str, int], *, reference: bool) -> Embeddi
         filled.append(part)
     if not filled:
         raise InputError(f"{disk.path(next(iter(parts)))} has no rows. Give a table that has some.")
+    metadata = metadata | _totals(described)
     return EmbeddingTable(disk, tuple(filled), reference, fingerprint(parts), width, rows, metadata)
+
+
+def _totals(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """What holds for the whole table, whatever the order of its parts."""
+    # The pieces of a table that was cut up all repeat its count.
+    failed = {part.get("content", n): part.get("failed", 0) for n, part in enumerate(parts)}
+    runtimes = {fingerprint(each): each for part in parts for each in part.get("runtimes", [])}
+    totals = {
+        "content": fingerprint(sorted(part.get("content", "") for part in parts)),
+        "failed": sum(failed.values()),
+        "runtimes": [runtimes[name] for name in sorted(runtimes)],
+    }
+    return {key: total for key, total in totals.items() if any(key in part for part in parts)}
 
 
 def write_table(path: Path, items: pl.DataFrame, vectors: Rows, metadata: dict[str, Any]) -> None:
@@ -168,10 +193,11 @@ def _width(file: pq.ParquetFile, where: str) -> int:
 
 def _metadata(file: pq.ParquetFile, where: str) -> dict[str, Any]:
     try:
-        return {**json.loads((file.metadata.metadata or {}).get(METADATA_KEY, "{}"))}
-    except (ValueError, TypeError) as error:
+        text = (file.metadata.metadata or {}).get(METADATA_KEY, "{}")
+        return _Metadata.model_validate_json(text).model_dump(exclude_unset=True)
+    except ValueError as error:
         raise InputError(
-            f"The {METADATA_KEY.decode()} metadata of {where} is not a JSON object. "
+            f"The {METADATA_KEY.decode()} metadata of {where} is not as `curate embed` writes it. "
             "Write the table again."
         ) from error
 

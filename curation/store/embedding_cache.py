@@ -11,10 +11,12 @@ import numpy as np
 import polars as pl
 
 from curation.arrays import Floats, Mask
+from curation.errors import CurationError
 from curation.files.atomic import private_folder, replacing
+from curation.files.checksummed import unless_read_only
 from curation.files.hashing import fingerprint
 from curation.progress import log
-from curation.store.shards import Batch, hashes_of, is_intact, read_records, write_shard
+from curation.store.shards import RECORD, Batch, hashes_of, is_intact, read_records, write_shard
 from curation.store.vectors import Vectors, addresses
 
 SECONDS_PER_SHARD = 10
@@ -66,13 +68,27 @@ class EmbeddingCache:
         self, hashes: pl.Series, accepts: Callable[[Description], bool] = lambda _: True
     ) -> Stored:
         """Look images up under the runtimes that `accepts` allows, the most exact first."""
+        shards = self._shards(accepts)
         while True:
-            stored = self._gather(hashes, self._shards(accepts))
+            stored = self._gather(hashes, shards)
             damaged = [part.path for part in stored.vectors.parts if not is_intact(part.path)]
             if not damaged:
                 return stored
             for path in damaged:
                 _discard(path)
+            shards = [shard for shard in shards if shard[0] not in damaged]
+
+    def require(
+        self, hashes: pl.Series, accepts: Callable[[Description], bool] = lambda _: True
+    ) -> Stored:
+        """As `find`, for images that were just stored. One that is gone must get no verdict."""
+        stored = self.find(hashes, accepts)
+        if lost := int((~stored.found & hashes.is_not_null().to_numpy()).sum()):
+            raise CurationError(
+                f"{lost:,} embeddings were removed from {self.folder} while this run was using "
+                "them. Run the command again."
+            )
+        return stored
 
     def _shards(self, accepts: Callable[[Description], bool]) -> list[tuple[Path, Description]]:
         runtimes = []
@@ -101,7 +117,7 @@ class EmbeddingCache:
         if not records:
             nowhere = Vectors((), np.full(count, -1), self.width)
             zeros = np.zeros(count, np.uint64)
-            measures = np.empty((count, 0), np.float32)
+            measures = np.zeros(count, RECORD)["measures"]
             return Stored(zeros > 0, np.zeros(count, np.int8), zeros, measures, nowhere, [])
 
         index = (
@@ -131,7 +147,8 @@ class EmbeddingCache:
 
 def _discard(path: Path) -> None:
     log.warning(f"The store file {path} is damaged. Its images will be embedded again.")
-    path.unlink(missing_ok=True)
+    with unless_read_only():
+        path.unlink(missing_ok=True)
 
 
 def _write_json(path: Path, value: Description) -> None:

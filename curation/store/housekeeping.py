@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from curation.config.settings import STORE_FOLDERS
 from curation.errors import InputError, suggest
 from curation.store.dataset_cache import DatasetCache
 from curation.store.memo import Memo
@@ -29,8 +30,7 @@ def contents(cache: Path) -> dict[str, Any]:
         {"path": known.location, "images": known.count(), "bytes": _size(known.folder)}
         for known in DatasetCache.all(cache)
     ]
-    parts = ("embeddings", "datasets", "results", "models", "refined")
-    total = sum(_size(cache / part) for part in parts)
+    total = sum(_size(cache / part) for part in STORE_FOLDERS)
     return {"path": str(cache), "bytes": total, "models": models, "datasets": datasets}
 
 
@@ -45,18 +45,26 @@ def remove_model(cache: Path, model: str) -> int:
         fingerprints = ", ".join(each["fingerprint"] for each in chosen)
         raise InputError(f"Several models are called '{model}'. Name one of: {fingerprints}.")
     shutil.rmtree(cache / "embeddings" / chosen[0]["fingerprint"])
-    shutil.rmtree(Memo(cache).folder, ignore_errors=True)
+    Memo(cache).prune(0)
     return chosen[0]["images"]
 
 
-def remove_dataset(cache: Path, location: str) -> int:
-    """Remove every model's embeddings of the images ever seen at a location, and count them."""
+def remove_dataset(cache: Path, location: str) -> tuple[int, dict[str, int]]:
+    """Remove every model's embeddings of the images ever seen at a location.
+
+    Returns:
+        How many were removed, and how many images were spared for each other dataset that has them.
+    """
     known = DatasetCache(cache, location)
     if not known.folder.exists():
         others = suggest(location, [each.location for each in DatasetCache.all(cache)])
         raise InputError(f"The store in {cache} has no dataset at {location}. {others}")
     hashes = known.hashes()["content_hash"]
-    removed = 0 if len(hashes) else known.count()
+    removed, spared, own = 0 if len(hashes) else known.count(), {}, hashes.unique()
+    for other in DatasetCache.all(cache):
+        used = other.hashes().drop_nulls("key")["content_hash"].implode()
+        if other != known and (shared := int(own.is_in(used).sum())):
+            spared[other.location], hashes = shared, hashes.filter(~hashes.is_in(used))
     shards = list(_shards(cache / "embeddings"))
     stored = pl.concat([hashes.clear(), *(hashes_of(records) for _, records in shards)])
     doomed = stored.is_in(hashes.implode()).fill_null(False).to_numpy()
@@ -68,8 +76,8 @@ def remove_dataset(cache: Path, location: str) -> int:
             path.unlink()
             removed += int(gone.sum())
     shutil.rmtree(known.folder)
-    shutil.rmtree(Memo(cache).folder, ignore_errors=True)
-    return removed
+    Memo(cache).prune(0)
+    return removed, spared
 
 
 def _shards(folder: Path) -> Iterator[tuple[Path, np.ndarray]]:

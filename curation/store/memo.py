@@ -1,41 +1,30 @@
-"""Tables that a later run may reuse: content hashes, and the results of costly searches.
-
-Each is a Parquet file followed by its checksum. A damaged one reads as absent.
-"""
+"""Tables that a later run may reuse: content hashes, and the results of costly searches."""
 
 import io
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 
-from curation.files.atomic import private_folder, replacing
-from curation.files.hashing import content_hash, fingerprint
-
-_CHECKSUM = 32
+from curation.files.checksummed import read_checksummed, unless_read_only, write_checksummed
+from curation.files.hashing import code_version, fingerprint
 
 
 def load(path: Path) -> pl.DataFrame | None:
-    try:
-        data = path.read_bytes()
-    except FileNotFoundError:
-        return None
-    body = data[:-_CHECKSUM]
-    return pl.read_parquet(body) if content_hash(body).encode() == data[-_CHECKSUM:] else None
+    body = read_checksummed(path)
+    return None if body is None else pl.read_parquet(body)
 
 
 def save(path: Path, table: pl.DataFrame) -> None:
     data = io.BytesIO()
     table.write_parquet(data, compression="lz4", statistics=False)
-    data.write(content_hash(data.getbuffer()).encode())
-    private_folder(path.parent)
-    with replacing(path) as scratch:
-        scratch.write_bytes(data.getbuffer())
+    write_checksummed(path, data.getbuffer())
 
 
 class Memo:
-    """Results that depend only on their key, so that a new budget or threshold is cheap."""
+    """Results that depend only on their key and our code, so that a new threshold is cheap."""
 
     KEPT = 64
 
@@ -45,14 +34,20 @@ class Memo:
     def get(self, key: object) -> pl.DataFrame | None:
         path = self._path(key)
         if (table := load(path)) is not None:
-            path.touch()
+            with unless_read_only(), suppress(FileNotFoundError):
+                os.utime(path)
         return table
 
     def put(self, key: object, table: pl.DataFrame) -> None:
-        save(self._path(key), table)
+        with unless_read_only():
+            save(self._path(key), table)
+            self.prune(self.KEPT)
+
+    def prune(self, kept: int) -> None:
+        """Remove all but the most recently used."""
         with suppress(FileNotFoundError):  # Another run is pruning too.
-            by_use = sorted(self.folder.glob("[!.]*"), key=lambda path: path.stat().st_mtime)
-            for path in by_use[: -self.KEPT]:
+            files = self.folder.glob("[!.]*.table")
+            for path in sorted(files, key=lambda path: -path.stat().st_mtime)[kept:]:
                 path.unlink()
 
     def cached(self, key: object, compute: Callable[[], pl.DataFrame]) -> pl.DataFrame:
@@ -61,4 +56,4 @@ class Memo:
         return table
 
     def _path(self, key: object) -> Path:
-        return self.folder / f"{fingerprint(key)}.table"
+        return self.folder / f"{fingerprint(code_version(), key)}.table"

@@ -4,7 +4,6 @@ A shard is two NumPy arrays in a row: a record for each image, then their vector
 written once and named after its own checksum, so damage is always noticed.
 """
 
-import hashlib
 import io
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 
 from curation.arrays import Floats, Mask
 from curation.files.atomic import replacing
-from curation.files.hashing import content_hash
+from curation.files.hashing import content_hash, file_hash
 from curation.store.vectors import VectorFile
 
 FAILURES = ("unreadable", "no_face")
@@ -78,8 +77,7 @@ def read_shard(path: Path, rows: Mask) -> Batch | None:
 
 def is_intact(path: Path) -> bool:
     try:
-        with path.open("rb", buffering=0) as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem
+        return file_hash(path) == path.stem
     except FileNotFoundError:
         return False
 

@@ -130,7 +130,11 @@ def _movement(before: pl.LazyFrame, new: Run, table: str) -> Json:
         return selected.height, {
             "count": gone.height,
             "by_status": dict(counts.iter_rows()),
-            "examples": gone.bottom_k(EXAMPLES, by=names).sort(names).to_dicts(),
+            # A leaked identity may be named after the real person.
+            "examples": gone.filter(pl.col("status") != "reference_overlap")
+            .bottom_k(EXAMPLES, by=names)
+            .sort(names)
+            .to_dicts(),
         }
 
     (old_count, went), (new_count, came) = left(was, now), left(now, was)

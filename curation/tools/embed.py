@@ -1,6 +1,5 @@
 """`curate embed`: one dataset as an embedding table."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +16,9 @@ from curation.store.shards import FAILURES
 
 def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[str, Any]:
     """Write the table, and say what went into it. Images without a face have no row."""
-    _check_target(dataset, out)
-    embedded, model = embed_dataset(dataset, settings)
+    if out.exists() and not (out.is_file() and _is_table(out)):
+        raise InputError(f"{out} exists and is not an embedding table. Name a new .parquet file.")
+    embedded, model = embed_dataset(dataset, settings, out)
     if model is None:
         raise InputError(f"{dataset.path} is an embedding table already.")
     stored, items = embedded.stored, embedded.input.items
@@ -33,6 +33,7 @@ def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[st
     metadata = {
         "model": model.name,
         "model_fingerprint": model.fingerprint,
+        "content": embedded.input.fingerprint,
         "runtimes": stored.runtimes,
         "failed": sum(failed.values()),
     }
@@ -45,16 +46,6 @@ def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[st
     return (
         {"path": str(out), "model": model.describe(), "runtimes": stored.runtimes} | counts | failed
     )
-
-
-def _check_target(dataset: Dataset, out: Path) -> None:
-    if out.resolve().is_relative_to(Path(dataset.path).resolve()):
-        raise InputError(f"--out {out} is inside the source, which is only ever read. Move it out.")
-    if out.exists() and not (out.is_file() and _is_table(out)):
-        raise InputError(f"{out} exists and is not an embedding table. Name a new .parquet file.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(out.parent, os.W_OK):
-        raise InputError(f"{out.parent} is read-only. Choose another --out.")
 
 
 def _is_table(path: Path) -> bool:

@@ -36,13 +36,16 @@ def explain(
             row for row in _rows(table.filter(texts)) if (row["source"], row[column]) in readings
         ]
 
+    every_image, identities = map(
+        run.named if show_reference else run.table, ("images", "identities")
+    )
     answers = []
-    for row in named(run.images, "key"):
-        [identity] = _rows(run.identities.filter(source=row["source"], identity=row["identity"]))
+    for row in named(every_image, "key"):
+        [identity] = _rows(identities.filter(source=row["source"], identity=row["identity"]))
         its = _verdict(identity, show_reference)
         answers.append({"kind": "image", **_verdict(row, show_reference), "its_identity": its})
-    for row in named(run.identities, "identity"):
-        images = _rows(run.images.filter(source=row["source"], identity=row["identity"]))
+    for row in named(identities, "identity"):
+        images = _rows(every_image.filter(source=row["source"], identity=row["identity"]))
         rivals = run.identities.filter(
             status="duplicate_identity",
             matched_source=row["source"],

@@ -28,7 +28,10 @@ def false_alarms(
     """Each check's rate at each threshold, and its threshold for `rate`. None without labels."""
     references, margin = pools.references, pools.margin
     labelled = [not part.input.items["identity"].has_nulls() for part in references.parts]
-    people = np.flatnonzero(np.array(labelled, bool)[references.part_of])
+    rows, index = references.people
+    identity = references.groups.owner[rows[index.starts[:-1]]]
+    whole = ~references.strays[rows[index.starts[:-1]]]
+    people = np.flatnonzero(np.array(labelled, bool)[references.part_of[identity]] & whole)
     if len(people) < 2:
         return None
     key = "false alarms", references.fingerprint, labelled
@@ -41,7 +44,7 @@ def false_alarms(
             "threshold": threshold_for(scores + np.float32(margin), rate),
         }
     return {
-        "people": len(references.groups),
+        "people": len(index),
         "images": len(references.vectors),
         "thresholds": list(thresholds),
         "rate": rate,
@@ -50,8 +53,11 @@ def false_alarms(
 
 
 def _nearest(references: Pool, people: Ints) -> pl.DataFrame:
-    vectors, groups = references.vectors, references.groups
-    every, everyone = np.ones(len(vectors), bool), np.arange(len(groups))
+    order, groups = references.people
+    vectors, every = references.vectors.select(order), np.ones(len(order), bool)
+    # A stray may be a poor photo of its identity after all, so the two are never compared.
+    owner = references.groups.owner[order]
+    everyone = owner[groups.starts[:-1]]
     centres, images = groups.centres(vectors, every), groups.rows(people, every)
 
     def affordable(items: Ints, gallery: int) -> Ints:
@@ -60,8 +66,8 @@ def _nearest(references: Pool, people: Ints) -> pl.DataFrame:
     people = affordable(people, len(centres))
     rows, few = affordable(images, len(centres)), affordable(images, len(vectors))
     scores = {
-        "centre": nearest_other(centres[people], people, centres, everyone)[1],
-        "image": nearest_other(vectors[rows], groups.owner[rows], centres, everyone)[1],
-        "copy": nearest_other(vectors[few], groups.owner[few], vectors, groups.owner)[1],
+        "centre": nearest_other(centres[people], everyone[people], centres, everyone)[1],
+        "image": nearest_other(vectors[rows], owner[rows], centres, everyone)[1],
+        "copy": nearest_other(vectors[few], owner[few], vectors, owner)[1],
     }
     return pl.DataFrame({"check": list(scores), "scores": list(map(pl.Series, scores.values()))})

@@ -6,11 +6,16 @@ from typing import Any
 
 from curation.config.recipe import Job
 from curation.files.atomic import replacing
+from curation.files.guard import Output, guard
 from curation.models import hub
+from curation.sources import footprint
 
 
 def fetch_models(job: Job, out: Path) -> dict[str, Any]:
     """Lay the models out as their libraries' own caches do, so that recipes need no change."""
+    datasets = [footprint(each.path) for each in job.sources + job.references]
+    # It only adds folders of its own to `out`, so data may lie beside them.
+    guard([Output("--out", out / name) for name in ("models--", ".deepface")], datasets)
     out.mkdir(parents=True, exist_ok=True)
     files: dict[str, Path] = {}
     if not job.drawn:

@@ -1,6 +1,5 @@
 """`curate probe`: fit an ethnicity labeller on a labelled set's embeddings."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,11 +37,11 @@ def make_probe(
     """
     from curation.labels.fitting import FOLDS, fit_probe
 
-    _check_target(dataset, out)
+    _require_replaceable(out)
     given = read_training_labels(labels) if labels else None
     if given is not None:
         groups.membership(given["ethnicity"].drop_nulls().unique().sort().to_list(), fold)
-    embedded, model = embed_dataset(dataset, settings)
+    embedded, model = embed_dataset(dataset, settings, out, labels)
     items = embedded.input.items.select("identity", "key", "content_hash", "ethnicity")
     items = items.with_row_index("row")
     if given is not None:
@@ -111,14 +110,9 @@ def _choose(items: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _check_target(dataset: Dataset, out: Path) -> None:
-    if out.resolve().is_relative_to(Path(dataset.path).resolve()):
-        raise InputError(f"--out {out} is inside the source, which is only ever read. Move it out.")
+def _require_replaceable(out: Path) -> None:
     if out.exists():
         try:
             Probe.read(out)
         except InputError as error:
             raise InputError(f"{out} exists and is not a probe. Name a new .json file.") from error
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(out.parent, os.W_OK):
-        raise InputError(f"{out.parent} is read-only. Choose another --out.")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from curation.algorithms.identity_index import IdentityIndex
+from curation.algorithms.strays import find_strays
 from curation.arrays import Floats, Rows
 from curation.config.settings import Settings
 from curation.progress import track
@@ -40,8 +42,8 @@ class Inputs:
     def rows_of(self, images: pl.DataFrame) -> pl.DataFrame:
         return self.items.join(images, on=_IMAGE, how="semi").drop_nulls("row").sort(_IMAGE)
 
-    def centres(self, images: pl.DataFrame) -> tuple[list[str], Floats]:
-        rows = self.rows_of(images)
+    def centres(self, rows: pl.DataFrame) -> tuple[list[str], Floats]:
+        """Of the identities of some of `rows_of`, which are in the order of their identities."""
         owner = rows.select(pl.struct(_IDENTITY).rle_id()).to_series().to_numpy()
         names = rows.select(_IDENTITY).unique(maintain_order=True)
         sums = np.zeros((names.height, self.vectors.width), np.float32)
@@ -106,10 +108,18 @@ def accounted_for(files: Files, sources: Inputs) -> Problems:
         yield "The labels are not 0 to C-1, one for each identity."
 
 
+def unchecked(files: Files, sources: Inputs) -> Problems:
+    """Why the centres of the manifest's identities cannot be computed as the run had them."""
+    clean = files.images.filter(pl.col("status").is_in(CLEAN))
+    clean = clean.join(files.manifest, on=_IDENTITY, how="semi")
+    lost = _not_in(clean, sources.items.drop_nulls("row"), "content_hash")
+    yield from _any(lost, "have changed or gone, so this could not be checked")
+
+
 def separation(files: Files, sources: Inputs) -> Problems:
     threshold = files.settings.identity_threshold
     for kind, images in _views(files):
-        names, centres = sources.centres(images)
+        names, centres = sources.centres(sources.rows_of(images))
         best, nearest = _best(centres, centres, "verify separation", skip_self=True)
         if over := _over(best, threshold):
             yield (
@@ -123,7 +133,7 @@ def no_overlap(files: Files, sources: Inputs, references: Inputs) -> Problems:
     real = references.rows_of(references.items)
     if real.is_empty():
         return
-    real_centres, settings = references.centres(real)[1], files.settings
+    real_centres, settings = references.centres(_people(real, references))[1], files.settings
     rows = sources.rows_of(files.manifest)
     keys = [f"{source}: {key}" for source, key in rows.select("source", "key").iter_rows()]
     images = sources.vectors.select(rows["row"].to_numpy())
@@ -131,7 +141,7 @@ def no_overlap(files: Files, sources: Inputs, references: Inputs) -> Problems:
     checks: list[tuple[str, list[str], Rows, str, Rows, float]] = [
         (
             f"centres of {kind} images",
-            *sources.centres(view),
+            *sources.centres(sources.rows_of(view)),
             "centre",
             real_centres,
             settings.overlap_threshold,
@@ -147,6 +157,18 @@ def no_overlap(files: Files, sources: Inputs, references: Inputs) -> Problems:
                 f"{len(over):,} {what} are over {threshold:g} against a reference {target}, "
                 f"such as {names[over[0]]} at {best[over[0]]:.4f}."
             )
+
+
+def _people(real: pl.DataFrame, references: Inputs) -> pl.DataFrame:
+    """Each image that is unlike the rest of its identity becomes an identity."""
+    # In the order of a run's pool, on which a sample and any tie depend.
+    first = pl.col("content_hash").min().over(_IDENTITY)
+    real = real.sort(first, *_IDENTITY, "content_hash", "key")
+    sizes = real.select(pl.struct(_IDENTITY).rle().struct.field("len")).to_series().to_numpy()
+    vectors = references.vectors.select(real["row"].to_numpy())
+    strays = pl.Series(find_strays(vectors, IdentityIndex.of_sizes(sizes.astype(np.int64))))
+    own = pl.when(strays).then(pl.format("{}\0{}", "identity", "key")).otherwise("identity")
+    return real.with_columns(identity=own).sort(_IMAGE)
 
 
 def _views(files: Files) -> list[tuple[str, pl.DataFrame]]:

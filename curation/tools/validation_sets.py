@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from curation.evaluation.covering import CLEAR, cover
 from curation.evaluation.packs import write_pack
 from curation.evaluation.sampling import count_pairs, draw_pairs
 from curation.files.hashing import content_hash
-from curation.files.publishing import publishing
+from curation.files.publishing import output_folder, publishing
 from curation.images.prepare import Preparation
 from curation.models.devices import cores
 from curation.outputs.training_set import changed
@@ -30,6 +31,8 @@ SETS = {"plain": CLEAR, "barred": "bars", "masked": "mask_sunglasses"}
 """Each set, and what covers the second image of its pairs."""
 RECORD = "validation.json"
 MAX_PAIRS = 100_000
+_KIND = "a folder of validation sets"
+_IMAGE_NAME = re.compile(rf"images/({'|'.join(SETS)})/\d+/[0-9a-f]{{32}}\.(png|jpg)")
 
 
 class _File(NamedTuple):
@@ -49,7 +52,8 @@ def build_validation_sets(
     """
     if not 1 <= pairs <= MAX_PAIRS or seed < 0:
         raise InputError(f"Give --pairs from 1 to {MAX_PAIRS:,}, and a --seed of 0 or more.")
-    images = _with_groups(_held_out(run), pairs)
+    images, faces = _with_groups(_held_out(run), pairs), Faces(run)
+    faces.guard(output_folder(out, _owned, _KIND), detector=detector)
     numbers = images["person"].to_numpy(), images["group_number"].to_numpy()
     rows = draw_pairs(*numbers, pairs, np.random.default_rng(seed)).reshape(-1, 2)
     same = [True, False] * pairs
@@ -62,10 +66,8 @@ def build_validation_sets(
         "groups": sorted(set(images["group"].drop_nulls())),
         "sets": list(SETS),
     }
-    with publishing(out, _owned, "a folder of validation sets") as folder:
-        files = dict(
-            _Painter(Faces(run), set(rows[:, 1].tolist()), seed, detector).all(images, rows)
-        )
+    with publishing(out, _owned, _KIND) as folder:
+        files = dict(_Painter(faces, set(rows[:, 1].tolist()), seed, detector).all(images, rows))
         for name, kind in SETS.items():
             firsts = [files[row][CLEAR] for row in rows[:, 0]]
             seconds = [files[row][kind] for row in rows[:, 1]]
@@ -166,5 +168,9 @@ def _png(pixels: Pixels) -> bytes:
 
 
 def _owned(folder: Path) -> set[str] | None:
-    names = {RECORD, "images", *(f"{name}.{end}" for name in SETS for end in ("bin", "csv"))}
-    return names if all((folder / name).exists() for name in (RECORD, "plain.bin")) else None
+    names = {RECORD, *(f"{name}.{end}" for name in SETS for end in ("bin", "csv"))}
+    if not all((folder / name).exists() for name in (RECORD, "plain.bin")):
+        return None
+    # Users may edit or delete the lists, so images are known by the form of their names.
+    images = (file.relative_to(folder).as_posix() for file in folder.glob("images/*/*/*"))
+    return names | set(filter(_IMAGE_NAME.fullmatch, images))

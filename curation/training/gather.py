@@ -12,13 +12,12 @@ from curation.occlusion import find_landmarks
 from curation.outputs.training_set import Sample, TrainingSet
 from curation.progress import log
 from curation.runs.faces import Faces
-from curation.runs.run import Run
 from curation.training import staged
 from curation.training.staged import Crop, StagedFaces
 
 
 def gather(
-    run: Run, real: Sequence[str], folder: Path, detector: str | None, *, landmarks: bool
+    faces: Faces, real: Sequence[str], folder: Path, detector: str | None, *, landmarks: bool
 ) -> StagedFaces:
     """Write the crops in `folder`, unless an earlier attempt or another process has.
 
@@ -27,7 +26,6 @@ def gather(
         detector: Where the run's detector is now, if it has moved.
         landmarks: Find each face's own, wherever the run had a detector.
     """
-    faces = Faces(run)
     sets = [TrainingSet.unscreened(faces, each, detector) for each in real]
     sets = sets or [TrainingSet.unscreened(faces, None, detector)]
     # Each set starts with the manifest, which is taken from the first alone.

@@ -11,12 +11,14 @@ from curation.config.settings import Dataset, EmbedSettings
 from curation.config.training import TrainOptions
 from curation.errors import InputError
 from curation.files.atomic import private_folder
+from curation.files.guard import Output
 from curation.files.hashing import sha256
 from curation.models import hub
 from curation.models.devices import resolve_device
 from curation.models.iresnet import IResNet
 from curation.models.loading.checkpoint import load_network, save_network
 from curation.progress import log
+from curation.runs.faces import Faces
 from curation.runs.run import Run
 from curation.training.gather import gather
 from curation.training.hardware import is_leader, open_hardware
@@ -49,12 +51,14 @@ def train(
     if out.exists():
         raise InputError(f"{out} exists, and is left alone. Delete it, or choose another --out.")
     device = resolve_device(settings.device)
-    network, start = _first_network(options, settings)
     paths = [each.path if isinstance(each, Dataset) else each for each in real]
     detector = settings.detector if "detector" in settings.model_fields_set else None
+    originals = Faces(opened)
+    originals.guard(Output("--out", out), paths, model=settings.model, detector=detector)
+    network, start = _first_network(options, settings)
     with _workshop(out) as folder:
         # Before the processes join, since those that wait for the crops would time out.
-        faces = gather(opened, paths, folder, detector, landmarks="occlusion" in options.augment)
+        faces = gather(originals, paths, folder, detector, landmarks="occlusion" in options.augment)
         with open_hardware(device, settings.precision, settings.workers) as hardware:
             job = options.model_dump() | {
                 "model": start,

@@ -64,3 +64,19 @@ def test_a_probe_labels_as_one_fitted_now(format_1):
     ]
     assert labels[0]["ethnicity"].null_count() == 0
     assert labels[0].equals(labels[1])
+
+
+def test_a_run_gives_its_reference_matches(format_1):
+    matches = curation.open_run(LATEST).table("reference_matches").collect()
+    assert matches["matched_identity"].to_list() == ["Real_Person_0"] * 5
+    assert matches["key"].null_count() == 1
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda rows: rows[1:], lambda rows: rows.with_columns(pl.col("label") * 2)]
+)
+def test_an_edited_manifest_is_refused(format_1, edit):
+    manifest = format_1 / LATEST / "manifest.parquet"
+    edit(pl.read_parquet(manifest)).write_parquet(manifest)
+    with pytest.raises(curation.InputError, match="has changed"):
+        curation.export(LATEST, "again", format="folders")

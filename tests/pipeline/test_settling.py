@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import curation
-from tests.planted import People, assert_promises, row, statuses, unit
+from tests.planted import People, assert_promises, poor_photo, row, statuses, unit
 
 
 def leaning(people, person, towards, leans):
@@ -19,7 +19,7 @@ def test_promises_hold_in_a_crowd(curate, seed):
     pool = {
         f"p{n}": people.near(people.person(), 0.75, int(rng.integers(2, 14))) for n in range(90)
     }
-    real = people.crowd(3, images=int(rng.integers(2, 12)), similarity=0.5, prefix="real")
+    real = people.crowd(3, images=int(rng.integers(2, 12)), similarity=0.85, prefix="real")
     settings = {"budget": int(rng.integers(20, 120)), "min_images": int(rng.integers(1, 4))}
     run = curate(pool, real, stranger_cut=0.2, copy_threshold=0.6, **settings)
     assert_promises(run, pool, real)
@@ -52,7 +52,7 @@ def test_a_dropped_identity_lets_back_in_the_one_it_evicted(curate):
     pool = {"copied": people.near(person, 0.7, 6), "twin": people.near(person, 0.7, 5)}
     real = people.crowd(4, images=30, prefix="real")
     for images, copy in zip(real.values(), pool["copied"], strict=False):
-        images[0] = copy
+        images[0] = poor_photo(images, copy)
     run = curate(pool, real)
     assert statuses(run, "identities") == {"copied": "too_few_images", "twin": "selected"}
     assert row(run, "identities", identity="twin")["matched_identity"] is None
@@ -61,7 +61,7 @@ def test_a_dropped_identity_lets_back_in_the_one_it_evicted(curate):
 
 def test_remembered_searches_give_what_a_fresh_store_gives(tmp_path, curate):
     people = People(3, width=24)
-    pool, real = people.crowd(60, similarity=0.8), people.crowd(4, 20, 0.4, prefix="real")
+    pool, real = people.crowd(60, similarity=0.8), people.crowd(4, 20, 0.75, prefix="real")
     for number, settings in enumerate(
         [
             {"budget": 100},

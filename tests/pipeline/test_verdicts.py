@@ -6,7 +6,7 @@ import pytest
 
 import curation
 from curation import InputError
-from tests.planted import People, assert_promises, row, statuses, table, unit, write
+from tests.planted import People, assert_promises, poor_photo, row, statuses, table, unit, write
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_leaked_identity_goes_whole_and_evicts_nobody(curate, people):
 
 def test_a_near_copy_is_replaced_and_its_original_named(curate, people):
     pool, real = people.crowd(12), people.crowd(4, images=20, prefix="real")
-    real["real001"][7] = people.near(pool["p003"][2], 0.75)
+    real["real001"][7] = poor_photo(real["real001"], people.near(pool["p003"][2], 0.85))
     run = curate(pool, real, budget=95)
     verdict = row(run, "images", key="p003/002")
     assert (verdict["reason"], verdict["matched_key"]) == ("copy_of_reference", "real001/007")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import curation
-from tests.planted import People, unit, write
+from tests.planted import People, poor_photo, unit, write
 
 REAL_NAME = "Real_Name"
 
@@ -24,9 +24,9 @@ def planted(tmp_path_factory):
     reference = {name: people.near(face, 0.9, 6) for name, face in real.items()}
     pool["p010"][7] = people.person()
     pool["p011"][7] = unit(faces["p011"] + real[f"{REAL_NAME}_10"])
-    # A photo that is unlike its own person, so that only the copy check sees its copy.
-    reference[f"{REAL_NAME}_11"][5] = people.near(faces["p012"], 0.45)
-    pool["p012"][7] = people.near(reference[f"{REAL_NAME}_11"][5], 0.98)
+    # Only the copy check sees the copy of a photo that is so little like its own person.
+    pool["p012"][7] = people.near(faces["p012"], 0.5)
+    reference[f"{REAL_NAME}_11"][5] = poor_photo(reference[f"{REAL_NAME}_11"], pool["p012"][7])
     pool["p013"][7] = pool["p013"][0]
     pool["small"] = people.near(people.person(), 0.9, 2)
     groups = dict(

@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from curation.arrays import FACE_SIZE
 from curation.config.messages import validated
-from curation.errors import CurationError, InputError
+from curation.errors import CurationError
 from curation.files.hashing import content_hash
-from curation.files.publishing import publishing
+from curation.files.publishing import output_folder, publishing
 from curation.outputs.export import writers
 from curation.outputs.export.occlude import Occluder
 from curation.outputs.export.options import ExportOptions
@@ -56,8 +56,8 @@ def export(run: Run, out: Path, **settings: Any) -> dict[str, Any]:
         settings: Those of `ExportOptions`. `format` is required.
     """
     options = validated(ExportOptions, settings)
-    _protect_inputs(run, out, options.real)
-    faces = Faces(run)
+    faces, real = Faces(run), [options.real] if options.real else []
+    faces.guard(output_folder(out, owned, "an export"), real, detector=options.detector)
     try:
         with publishing(out, owned, "an export") as folder:
             training = TrainingSet.unscreened(faces, options.real, options.detector)
@@ -81,21 +81,13 @@ def export(run: Run, out: Path, **settings: Any) -> dict[str, Any]:
 
 
 def owned(folder: Path) -> set[str] | None:
-    """The names that an export wrote in `folder`, or None if it is not one."""
+    """The files that an export wrote in `folder`, or None if it is not one."""
     try:
         recordio = json.loads((folder / RECORD).read_bytes())["format"] == "recordio"
         files = pl.read_parquet(folder / TABLE, columns=["export_file"], glob=False).to_series()
     except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError):
         return None
-    names = writers.RECORDIO_FILES if recordio else files.str.extract("^[^/]*", 0).unique()
-    return {RECORD, TABLE, *names}
-
-
-def _protect_inputs(run: Run, out: Path, real: str | None) -> None:
-    paths = [dataset.path for dataset in run.sources + run.references]
-    for path in paths + ([real] if real and Path(real).exists() else []):
-        if Path(path).resolve().is_relative_to(out.resolve()):
-            raise InputError(f"{out} holds {path}, which is only ever read. Choose another --out.")
+    return {RECORD, TABLE, *(writers.RECORDIO_FILES if recordio else files)}
 
 
 def _require_unchanged(faces: Faces, name: str) -> None:

@@ -137,3 +137,10 @@ def test_an_alias_bomb_is_refused(catalog):
     catalog.write_text("\n".join(["a0: &a0 x", *layers]))
     with pytest.raises(InputError, match="aliases"):
         Catalog.load(catalog)
+
+
+@pytest.mark.parametrize("gates", ["{max_overlap: }", "\n      max_overlap:"])
+def test_a_gate_without_a_value_is_refused(tmp_path, gates):
+    (tmp_path / "catalog.yaml").write_text(f"recipes:\n  a:\n    drawn: true\n    gates: {gates}\n")
+    with pytest.raises(InputError, match=r"line [45], recipes.a.gates.max_overlap: .* no value"):
+        Catalog.load(tmp_path / "catalog.yaml")

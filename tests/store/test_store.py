@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 
 import numpy as np
 import polars as pl
@@ -143,3 +144,33 @@ def test_vectors_on_disk_index_as_an_array_does(tmp_path_factory, seed, count):
     vectors, array = Vectors.joined(matrices, 4), np.concatenate(arrays)
     for rows in (rng.integers(0, len(array), (count, 2)), slice(1, count), np.arange(len(array))):
         assert np.array_equal(vectors[rows], array[rows])
+
+
+def test_removing_a_dataset_spares_what_another_has(clean, cli, drawn, thin, tmp_path):
+    shutil.copytree(drawn / "reference/000", tmp_path / "few/000")
+    curation.embed(tmp_path / "few", tmp_path / "few.parquet", **thin)
+    clean()
+    out = cli("cache", "remove", "--dataset", drawn / "reference", "--cache", thin["cache"])[1]
+    assert "Removed 95" in out and f"5 images that {tmp_path / 'few'} has" in out
+    assert curation.embed(tmp_path / "few", tmp_path / "few.parquet", **thin)["newly_embedded"] == 0
+
+
+def test_a_complete_store_serves_when_it_is_read_only(clean, drawn, thin):
+    manifest, cache = clean().manifest.collect(), thin["cache"]
+    mount = ["mount", "--bind", "-o", "ro", cache, cache]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting a file system is not allowed here")
+    try:
+        for photo in drawn.rglob("0.jpg"):
+            photo.touch()
+        assert clean().manifest.collect().equals(manifest)
+        assert curation.verify(clean(copy_threshold=0.5, neighbour_threshold=0.4)).ok
+    finally:
+        subprocess.run(["umount", "-l", cache], check=True)
+
+
+def test_a_source_with_no_readable_file_gets_a_message(thin, tmp_path):
+    (tmp_path / "gone/a").mkdir(parents=True)
+    (tmp_path / "gone/a/0.jpg").symlink_to("nowhere")
+    with pytest.raises(InputError, match="1 unreadable"):
+        curation.clean(tmp_path / "gone", tmp_path / "run", labeller="none", **thin)

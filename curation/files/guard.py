@@ -1,0 +1,135 @@
+"""The one check, made before any work, that what a command writes spares what it reads.
+
+It compares real paths, so no link, list or glob hides an input from it.
+"""
+
+import errno
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cache
+from itertools import permutations
+from pathlib import Path
+from typing import Self
+
+from curation.errors import InputError
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file or a folder that a command writes."""
+
+    option: str
+    path: Path
+    replaces: Collection[str] = ()
+    """The files of an earlier output in the folder, relative to it. Any others there are kept."""
+    required: bool = True
+    """False for a cache, which may be read-only."""
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Where a dataset really lies on this machine."""
+
+    name: str = ""
+    folders: Collection[str] = ()
+    """Whatever is put in these becomes part of it."""
+    files: Collection[str] = ()
+    """What it reads outside those."""
+    pattern: tuple[str, str] | None = None
+    """A folder, and the glob that picks files in it."""
+
+    @classmethod
+    def of(cls, name: str, paths: Iterable[str], pattern: tuple[str, str] | None = None) -> Self:
+        real_folder = cache(os.path.realpath)
+        folders: set[str] = set()
+        files: set[str] = set()
+        for path in paths:
+            # A list may name millions of files, in far fewer folders.
+            folder, _, base = path.rpartition("/")
+            plain = base not in ("", "..") and not os.path.islink(path)  # noqa: PTH114
+            real = f"{real_folder(folder)}/{base}" if plain else os.path.realpath(path)
+            (folders if os.path.isdir(real) else files).add(real)  # noqa: PTH112
+        return cls(name, folders, files, pattern and (real_folder(pattern[0]), pattern[1]))
+
+    def takes_in(self, path: Path) -> bool:
+        """Whether the next listing would look at something written there."""
+        if any(str(each) in self.folders for each in (path, *path.parents)):
+            return True
+        if self.pattern is None or not path.is_relative_to(self.pattern[0]):
+            return False
+        for part, wild in zip(
+            path.relative_to(self.pattern[0]).parts, self.pattern[1].split("/"), strict=False
+        ):
+            if part.startswith(".") or not fnmatch(part, wild):
+                return False
+            if wild == "**":
+                break
+        return True
+
+    def lies_in(self, path: Path) -> bool:
+        inside = f"{path}{os.sep}"
+        return str(path) in self.files or any(
+            each.startswith(inside) for paths in (self.folders, self.files) for each in paths
+        )
+
+
+def guard(
+    outputs: Iterable[Output],
+    datasets: Iterable[Footprint] = (),
+    files: Mapping[str, str | Path | None] | None = None,
+) -> None:
+    """Refuse outputs that would change an input or each other, or that cannot be written.
+
+    Args:
+        files: The single files that are read, such as models and labels, by their option.
+    """
+    places = [(output, real_path(output.path)) for output in outputs]
+    for dataset in datasets:
+        for output, place in places:
+            if dataset.takes_in(place):
+                raise _refusal(output, f"is inside {dataset.name}")
+            if dataset.lies_in(place):
+                raise _refusal(output, f"holds files of {dataset.name}")
+    for option, file in (files or {}).items():
+        for output, place in places if file else ():
+            real = real_path(str(file))
+            if real.is_relative_to(place) and (
+                real == place or real.relative_to(place).as_posix() in output.replaces
+            ):
+                raise _refusal(output, f"would replace {option} {file}")
+    for (inner, place), (outer, around) in permutations(places, 2):
+        if place.is_relative_to(around):
+            raise InputError(
+                f"{inner.option} would write {inner.path} in what {outer.option} writes, "
+                f"{outer.path}. Give each a place of its own."
+            )
+    for output, place in places:
+        nearest = next(folder for folder in place.parents if folder.exists())
+        if output.required and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"Cannot write in {nearest}. Choose another {output.option}.")
+
+
+def real_path(path: str | Path) -> Path:
+    """The path with its links followed. It need not exist."""
+    try:
+        Path(path).stat()
+    except OSError as error:
+        if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+            raise InputError(f"Cannot use {path}: {error.strerror}. Check the path.") from None
+    return Path(require_text(os.path.realpath(path)))
+
+
+def require_text(path: str) -> str:
+    """Paths go into JSON, Parquet and HTML, which hold only text."""
+    if (shown := os.fsencode(path).decode(errors="backslashreplace")) != path:
+        raise InputError(f"The path {shown} has a byte that is not UTF-8. Rename it.")
+    return path
+
+
+def _refusal(output: Output, conflict: str) -> InputError:
+    return InputError(
+        f"{output.option} would write {output.path}, which {conflict}. Inputs are only ever read: "
+        f"choose another {output.option}."
+    )

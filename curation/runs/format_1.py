@@ -1,0 +1,42 @@
+"""Reading the runs of format 1, which have no checksums and name real people in their tables."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from curation.runs.matches import matches_of
+from curation.runs.schema import MATCHES, TABLES
+
+Table = Callable[[str], pl.LazyFrame]
+
+
+def files(folder: Path, record: dict[str, Any]) -> set[str]:
+    """What format 2 lists in run.json."""
+    names = {"report.html", *(f"{name}.parquet" for name in TABLES if name != MATCHES)}
+    if record.get("refine"):
+        names.add("refined.safetensors")
+    drawn = folder.glob("inputs/**/*.*") if record.get("drawn") else ()
+    return names | {file.relative_to(folder).as_posix() for file in drawn}
+
+
+def reference_matches(table: Table) -> pl.LazyFrame:
+    return matches_of(table("images"), table("identities")).select(*TABLES[MATCHES])
+
+
+def is_consistent(table: Table, record: dict[str, Any]) -> bool:
+    """Whether the tables agree with each other and with the record, as edited ones would not."""
+    for name in ("images", "identities"):
+        counted = dict(table(name).group_by("status").len().collect().iter_rows())
+        if counted != {status: n for status, n in record["counts"][name].items() if n}:
+            return False
+    columns = ["source", "identity", "key", "content_hash", "label", "ethnicity"]
+    manifest = table("manifest").collect()
+    selected = table("images").filter(status="selected").join(table("identities"), on=columns[:2])
+    return manifest.height == record["counts"]["manifest_rows"] and (
+        manifest.select(columns)
+        .unique()
+        .sort(columns)
+        .equals(selected.select(columns).sort(columns).collect())
+    )
