@@ -13,7 +13,7 @@ from curation.errors import InputError
 from curation.evaluation.pairs import Pairs
 from curation.files.guard import Footprint
 from curation.sources import Listing, open_source
-from curation.sources.listing import MAX_IMAGE_BYTES
+from curation.sources.storage import Disk
 
 MISSING_SHOWN = 10
 
@@ -41,7 +41,7 @@ def open_images(pairs: Pairs, images: str | Path | None) -> PairImages:
     where = os.path.expanduser(images or pairs.path.parent)  # noqa: PTH111 (it may be a URL)
     listing = None
     if Path(where).is_dir():
-        exists, read = partial(_is_file, where), partial(_read_files, where)
+        exists, read = partial(_is_file, where), Disk(where).read_files
     elif isinstance(listing := open_source(where, reference=True), Listing):
         rows = {key: row for row, key in enumerate(listing.items["key"])}
         exists, read = partial(dict.__contains__, rows), partial(_read_listed, listing, rows)
@@ -83,7 +83,7 @@ def _require_all(pairs: Pairs, missing: set[str], where: str) -> None:
                 f"{pairs.path} names images that are not in {where}:",
                 *lines[:MISSING_SHOWN],
                 *more,
-                "Mend those lines, or point --images at the folder that the paths start from.",
+                "Fix those lines, or point --images at the folder that the paths start from.",
             ]
         )
     )
@@ -91,16 +91,6 @@ def _require_all(pairs: Pairs, missing: set[str], where: str) -> None:
 
 def _is_file(folder: str, name: str) -> bool:
     return os.path.isfile(Path(folder, name))  # noqa: PTH113 (Path's raises on overlong names)
-
-
-def _read_files(folder: str, names: Sequence[str]) -> list[bytes | None]:
-    def read(path: Path) -> bytes | None:
-        try:
-            return path.read_bytes() if path.stat().st_size <= MAX_IMAGE_BYTES else None
-        except OSError:
-            return None
-
-    return [read(Path(folder, name)) for name in names]
 
 
 def _read_listed(listing: Listing, rows: dict[str, int], keys: Sequence[str]) -> list[bytes | None]:

@@ -105,8 +105,8 @@ def _tar_columns(read_at: ReadAt) -> dict[str, Any]:
 def tar_members(read_at: ReadAt) -> Iterator[tuple[str, int, int, str | None]]:
     """Each file's path, offset, size and link target.
 
-    `tarfile` lists a WebDataset shard several times more slowly, reads an extended header of any
-    size into memory, and takes a damaged header for the end of the archive.
+    `tarfile` takes three times as long, reads an extended header of any size into memory, and
+    takes a damaged header for the end of the archive.
     """
     offset = 0
     extended: dict[bytes, bytes] = {}

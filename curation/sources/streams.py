@@ -2,15 +2,16 @@
 
 Each process remembers where its readers stopped, so reading in chunks costs one pass. Deflate's
 state can also be copied, so it leaves bookmarks as it goes, and any later read starts nearby.
+indexed_gzip and rapidgzip list a tar.gz at least 15% more slowly, and `gzip` takes 130 times as
+long over shuffled reads.
+
+Nothing here holds a lock, which a fork could leave held: threads share only single dict operations.
 """
 
-import bisect
 import bz2
 import lzma
 import os
-import threading
 import zlib
-from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -61,31 +62,20 @@ class Parking(Generic[Place]):
 
     def __init__(self, room: int) -> None:
         self._room = room
-        self._empty()
-        os.register_at_fork(after_in_child=self._empty)  # Open files and locks do not survive.
-
-    def _empty(self) -> None:
-        self._lock = threading.Lock()
-        self._parked: deque[tuple[Hashable, Place]] = deque(maxlen=self._room)
+        self._parked: dict[tuple[int, Hashable], Place] = {}
 
     def park(self, stream: Hashable, cursor: Place) -> None:
-        with self._lock:
-            self._parked.append((stream, cursor))
+        # By process, since a forked one would share the cursor's open file with its parent.
+        self._parked[cursor.position, (os.getpid(), stream)] = cursor
+        for oldest in list(self._parked)[: -self._room]:
+            self._parked.pop(oldest, None)
 
     def take(self, stream: Hashable, first: int, last: int) -> Place | None:
         """The furthest cursor from `first` to `last`."""
-        with self._lock:
-            usable = [
-                (cursor.position, place)
-                for place, (owner, cursor) in enumerate(self._parked)
-                if owner == stream and first <= cursor.position <= last
-            ]
-            if not usable:
-                return None
-            place = max(usable)[1]
-            cursor = self._parked[place][1]
-            del self._parked[place]
-            return cursor
+        owner = os.getpid(), stream
+        usable = [at for at, whose in list(self._parked) if whose == owner and first <= at <= last]
+        taken = (self._parked.pop((at, owner), None) for at in sorted(usable, reverse=True))
+        return next(filter(None, taken), None)
 
 
 @dataclass
@@ -102,35 +92,24 @@ class _Cursor:
 
 
 class _Bookmarks:
-    """Copies of deflate's state, thinned out whenever there are too many."""
+    """A copy of deflate's state in each stretch of a stream. With too many, the stretches grow."""
 
     def __init__(self) -> None:
-        self._marks: dict[Hashable, list[_Cursor]] = {}
-        self._spacing = 4 * BLOCK
-        self._count = 0
-        self._new_lock()
-        os.register_at_fork(after_in_child=self._new_lock)
-
-    def _new_lock(self) -> None:
-        self._lock = threading.Lock()
+        self._marks: dict[tuple[Hashable, int], _Cursor] = {}
+        self._stretch = 4 * BLOCK
 
     def offer(self, stream: Hashable, cursor: _Cursor) -> None:
-        with self._lock:
-            marks = self._marks.get(stream)
-            if cursor.position < (marks[-1].position if marks else 0) + self._spacing:
-                return
-            self._marks.setdefault(stream, []).append(cursor.copy())
-            self._count += 1
-            if self._count > MAX_BOOKMARKS:
-                self._marks = {key: old[1::2] for key, old in self._marks.items() if old[1:]}
-                self._count = sum(map(len, self._marks.values()))
-                self._spacing *= 2
+        start = cursor.position - cursor.position % self._stretch
+        if start and (stream, start) not in self._marks:
+            self._marks[stream, start] = cursor.copy()
+        if len(marks := self._marks) > MAX_BOOKMARKS:
+            self._marks = {at: marks[at] for at in list(marks) if not at[1] % (2 * self._stretch)}
+            self._stretch *= 2
 
     def before(self, stream: Hashable, offset: int) -> _Cursor | None:
-        with self._lock:
-            marks = self._marks.get(stream, [])
-            place = bisect.bisect_right(marks, offset, key=lambda mark: mark.position)
-            return marks[place - 1] if place else None
+        starts = reversed(range(0, offset + 1, self._stretch))
+        marks = (self._marks.get((stream, start)) for start in starts)
+        return next((mark for mark in marks if mark and mark.position <= offset), None)
 
 
 _parking: Parking[_Cursor] = Parking(room=32)

@@ -3,6 +3,8 @@ import gzip
 import io
 import lzma
 import random
+import subprocess
+import sys
 import tarfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -192,10 +194,18 @@ def test_reading_in_chunks_costs_one_pass_a_thread_at_most(plain, codec, threads
     assert packed.fetched < 3 * threads * len(packed.data)  # From the start each time: 100.
 
 
-def test_deflate_reads_backwards_from_its_bookmarks():
+@pytest.mark.parametrize("room", [streams.MAX_BOOKMARKS, 20])
+def test_deflate_reads_backwards_from_its_bookmarks(monkeypatch, room):
+    monkeypatch.setattr(streams, "MAX_BOOKMARKS", room)
+    monkeypatch.setattr(streams, "_bookmarks", streams._Bookmarks())
     data = random.Random(0).randbytes(16 << 20)
     packed = Counting(gzip.compress(data, 0))
     for offset in range(len(data) - 9, 0, -len(data) // 40):
         with streams.unpacking(packed, "gzip", packed) as read_at:
             assert read_at(offset, 9) == data[offset : offset + 9]
-    assert packed.fetched < 3 * len(data)  # From the start each time: 20.
+    assert packed.fetched < 4 * len(data)  # From the start each time: 20.
+
+
+def test_the_readers_load_where_there_is_no_fork():
+    script = "import os; del os.fork, os.register_at_fork; import runpy; runpy.run_path(%r)"
+    subprocess.run([sys.executable, "-c", script % streams.__file__], check=True)

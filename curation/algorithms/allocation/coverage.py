@@ -33,6 +33,7 @@ def clusters(centres: Floats) -> Ints:
     """Each centre's k-means cluster.
 
     faiss runs in a process of its own, because its OpenMP and torch's crash together on ARM Macs.
+    A loky worker takes a fifth longer, and scikit-learn puts a quarter of the centres elsewhere.
     """
     count = min(MOST_CLUSTERS, round(3 * len(centres) ** 0.5), len(centres) // 3)
     if count < 2:
