@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from curation.sources.kinds import HEAD_BYTES, codec_of, magic_kind, suffix_kind
+from curation.sources.kinds import HEAD_BYTES, codec_of, magic_kind, suffix_kind, without_litter
 from curation.sources.listing import stamps_within
-from curation.sources.storage import MISSING, without_litter
+from curation.sources.storage import MISSING
 from curation.sources.streams import DamagedError, ReadAt, check_ratio
 from curation.sources.tree import File, Tree, as_text, file_table, open_stream, span_of
 

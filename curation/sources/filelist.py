@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Literal
 
 import polars as pl
@@ -56,7 +57,7 @@ def list_csv(tree: Tree, file: File, *, reference: bool) -> Listing:
         "a spreadsheet has rounded the identity to a form like 1.2E+11, which different people "
         "may share. Format the column as text and enter the identities again.",
     )
-    files = loose_files(_find(tree.disk, path) for path in rows["path"])
+    files = loose_files(find_files(tree.disk, rows["path"]))
     if files.height and (files["size"] == MISSING).all():
         raise InputError(
             f"None of the {files.height:,} files that {where} lists exists (line {rows['line'][0]} "
@@ -66,9 +67,16 @@ def list_csv(tree: Tree, file: File, *, reference: bool) -> Listing:
     return make_listing("csv", items, tree)
 
 
-def _find(disk: Disk, path: str) -> Entry:
+def find_files(disk: Disk, paths: Iterable[str]) -> list[Entry]:
     """A list made on macOS spells an accent as two characters, where other systems use one."""
-    path = posixpath.normpath(path.replace("\\", "/"))
-    spellings = dict.fromkeys([path, *(unicodedata.normalize(form, path) for form in _FORMS)])
-    entries = disk.describe(os.fsdecode(spelling.encode()) for spelling in spellings)
-    return next((entry for entry in entries if entry.size != MISSING), entries[0])
+    tidy = [posixpath.normpath(path.replace("\\", "/")) for path in paths]
+    entries = disk.describe(os.fsdecode(path.encode()) for path in tidy)
+    for form in _FORMS:
+        lost = (place for place, entry in enumerate(entries) if entry.size == MISSING)
+        spelled = {place: unicodedata.normalize(form, tidy[place]) for place in lost}
+        spelled = {place: path for place, path in spelled.items() if path != tidy[place]}
+        again = disk.describe(os.fsdecode(path.encode()) for path in spelled.values())
+        for place, entry in zip(spelled, again, strict=True):
+            if entry.size != MISSING:
+                entries[place] = entry
+    return entries

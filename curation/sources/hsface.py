@@ -24,7 +24,7 @@ from curation.sources.listing import (
     make_listing,
     stamps_within,
 )
-from curation.sources.storage import Remote
+from curation.sources.remote import Remote
 from curation.sources.tree import Tree, as_text
 
 _locks: dict[int, threading.Lock] = {}

@@ -67,3 +67,15 @@ def is_run(names: Collection[str]) -> bool:
 def is_output(names: Collection[str]) -> bool:
     """Whether a folder with these files is a run or an export."""
     return is_run(names) or ("export.json" in names and "export.parquet" in names)
+
+
+def without_litter(names: Collection[str]) -> list[str]:
+    """For flat lists of paths, what `Disk.walk` does folder by folder."""
+    beside: dict[str, set[str]] = {}
+    for name in names:
+        if name.endswith((".json", ".parquet")):
+            folder, _, base = name.rpartition("/")
+            beside.setdefault(folder, set()).add(base)
+    outputs = tuple(f"{folder}/" for folder in beside if folder and is_output(beside[folder]))
+    kept = [name for name in names if not is_litter(name) and not name.endswith("/")]
+    return [name for name in kept if not name.startswith(outputs)] or kept

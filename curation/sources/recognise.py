@@ -15,10 +15,11 @@ from curation.sources.huggingface import image_column, list_parquet
 from curation.sources.kinds import is_run
 from curation.sources.layout import with_identities
 from curation.sources.listing import MAX_IMAGE_BYTES, Listing, as_reference, make_listing
+from curation.sources.locate import locate
 from curation.sources.packs import list_packs, sidecars
 from curation.sources.parquet import open_parquet
 from curation.sources.parts import join_archives
-from curation.sources.storage import MISSING, locate
+from curation.sources.storage import MISSING
 from curation.sources.table import EmbeddingTable, open_table
 from curation.sources.tree import Tree, loose_files, reading
 from curation.sources.webdataset import is_webdataset, list_webdataset
@@ -120,8 +121,9 @@ def _find(path: str) -> tuple[Tree, pl.DataFrame, bool, list[str]]:
     """The files on disk, whether `path` names just one, and the names that lead to them all."""
     disk, names = locate(path)
     tree = Tree(disk)
-    folders = {name for name in names if disk.is_folder(name)}
-    entries = disk.describe(name for name in names if name not in folders)
+    entries = disk.describe(filter(None, names))
+    folders = [entry.name for entry in entries if entry.is_folder] if entries else names
+    entries = [entry for entry in entries if not entry.is_folder]
     named = loose_files(entries)
     if lone := len(names) == 1 and not folders:
         file = named.row(0, named=True)
@@ -132,7 +134,7 @@ def _find(path: str) -> tuple[Tree, pl.DataFrame, bool, list[str]]:
     beside = {name for pack in named.filter(_KIND == "recordio")["path"] for name in sidecars(pack)}
     rest = {entry for entry in disk.describe(beside) if entry.size != MISSING}
     reached = [*names, *beside]
-    rest |= {entry for folder in folders for entry in disk.walk(folder, reached)}
+    rest |= set(disk.walk(folders, reached))
     files = pl.concat([named, loose_files(rest - set(entries))])
     if is_run(files["path"].filter(files["kind"] != "image").to_list()):
         raise InputError(f"{path} is a run, which holds no images. `curate export` writes them.")

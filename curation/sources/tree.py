@@ -66,7 +66,7 @@ def file_table(height: int, **columns: Any) -> pl.DataFrame:
 
 def loose_files(entries: Iterable[Entry]) -> pl.DataFrame:
     names, sizes, stamps = [], [], []
-    for name, size, stamp in entries:
+    for name, size, stamp, _ in entries:
         names.append(os.fsencode(name))
         sizes.append(size)
         stamps.append(stamp)
@@ -96,7 +96,7 @@ class Tree:
         loose: list[int] = []
         inside: list[int] = []
         for place, span in enumerate(spans):
-            if MISSING < span.size <= MAX_IMAGE_BYTES:
+            if 0 < span.size <= MAX_IMAGE_BYTES:
                 (loose if span.member is None and span.offset is None else inside).append(place)
         inside.sort(key=lambda at: (spans[at].file, spans[at].member or 0, spans[at].offset or 0))
         with reading(self.disk.root):
@@ -107,7 +107,7 @@ class Tree:
                 with self.disk.open(os.fsdecode(name)) as file:
                     parts = _read_spans(file, [spans[place] for place in places])
                     found.update(zip(places, parts, strict=True))
-        return [found.get(place) for place in range(len(spans))]
+        return [found.get(place) if span.size else b"" for place, span in enumerate(spans)]
 
     @contextmanager
     def open(self, file: File) -> Iterator[ReadAt]:

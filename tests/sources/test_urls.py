@@ -1,6 +1,6 @@
 """S3, against moto's server on loopback."""
 
-import os
+import logging
 
 import fsspec
 import numpy as np
@@ -10,6 +10,7 @@ import pytest
 from curation.errors import CurationError, InputError
 from curation.sources import open_source, write_table
 from tests.sources.containers import CONTAINERS, folder
+from tests.sources.s3 import use_loopback
 from tests.sources.test_containers import some_images
 
 
@@ -20,21 +21,7 @@ def upload():
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        for name, value in {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-            "AWS_ACCESS_KEY_ID": "dummy",
-            "AWS_SECRET_ACCESS_KEY": "dummy",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "BOTO_CONFIG": os.devnull,
-            "NO_PROXY": "127.0.0.1",
-            "no_proxy": "127.0.0.1",
-        }.items():
-            patch.setenv(name, value)
+        use_loopback(patch, server.get_host_and_port()[1])
         s3 = fsspec.filesystem("s3", skip_instance_cache=True)
         s3.mkdir("faces")
 
@@ -73,6 +60,27 @@ def test_globs_litter_brackets_and_stamps(upload, listed, tmp_path):
     before = open_source(url).items["stamp"]
     upload(folder(tmp_path, {"q/a/0.png": b"5"}))
     assert (open_source(url).items["stamp"] != before).to_list() == [False, False, True]
+
+
+@pytest.mark.parametrize("path", ["pile", "pile/*.jpg", "list.csv"])
+def test_listing_takes_few_requests_and_reading_one_an_image(upload, tmp_path, caplog, path):
+    files = {f"pile/{n % 3}_{n}.jpg": b"%d" % n for n in range(60)} | {"pile/0_60.jpg": b""}
+    rows = "".join(f"{name},{name[5]}\n" for name in [*files, "pile/0_gone.jpg"])
+    url = upload(folder(tmp_path, files | {"list.csv": f"path,identity\n{rows}".encode()}))
+    caplog.set_level(logging.DEBUG, "s3fs")
+    source = open_source(f"{url}/{path}")
+    assert caplog.text.count("CALL: ") < 15
+    caplog.clear()
+    assert set(source.reader.read(source.items)) - {None} == set(files.values())
+    assert caplog.text.count("CALL: ") == 60
+
+
+def test_folder_markers_and_doubled_slashes(upload, listed, tmp_path):
+    url = upload(folder(tmp_path, {"a/0.png": b"1", "b/c/0.png": b"2"}))
+    s3 = fsspec.filesystem("s3", skip_instance_cache=True)
+    for key in ("a/", "b//0.png"):
+        s3.call_s3("put_object", Bucket="faces", Key=f"{tmp_path.name}/{key}", Body=key[2:])
+    assert [data for _, data in listed(url).values()] == [b"1", b"/0.png", b"2"]
 
 
 def test_a_table(upload, tmp_path):
