@@ -7,7 +7,6 @@ with the same --work keeps the checkpoints that are finished.
 
 import argparse
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +18,15 @@ import curation
 from benchmarks import noisy_pool
 from curation.arrays import Floats, unit
 from curation.cli.console import show_progress
+from curation.config.catalog import DEMO_SETTINGS
 from curation.config.settings import Dataset, EmbedSettings
 from curation.config.training import TrainOptions
-from curation.datasets.embedding import embed_dataset
+from curation.datasets.inputs import embed_alone
 from curation.drawn import inputs
 from curation.evaluation.evaluate import check_pairs, evaluate
 from curation.files.hashing import content_hash, fingerprint
-from curation.runs.run import RECORD, Run
+from curation.runs.record import save_record
+from curation.runs.run import Run
 from curation.runs.schema import write_table
 from curation.training.train import train
 
@@ -77,24 +78,26 @@ SELECTIONS = {"random": at_random, "papers": as_in_the_papers, "ours": ours}
 
 def _identities(dataset: Dataset, run: Run) -> list[tuple[pl.DataFrame, Floats]]:
     """Each identity's images and vectors, by name. The run left the vectors in the store."""
-    embedded, _ = embed_dataset(dataset, run.settings)
-    items = embedded.input.items.with_row_index("row").filter(embedded.stored.failures < 0)
+    [embedded] = embed_alone(dataset, run.settings).all
+    items = embedded.items.with_row_index("row").filter(embedded.embeddings.failures < 0)
     items = items.select(
         "row", *COLUMNS[2:], source=pl.lit(dataset.name), identity=pl.coalesce("identity", "key")
     )
     parts = items.sort("identity", "key").partition_by("identity")
-    return [(part, embedded.stored.vectors[part["row"].to_numpy().astype(int)]) for part in parts]
+    return [
+        (part, embedded.embeddings.vectors[part["row"].to_numpy().astype(int)]) for part in parts
+    ]
 
 
 def with_manifest(run: Run, images: pl.DataFrame, folder: Path) -> Path:
     """A stand-in for the run with other images in its manifest, which `train` reads alike."""
     folder.mkdir(exist_ok=True)
-    shutil.copy(run.path / RECORD, folder)
     label = pl.struct("source", "identity").rank("dense") - 1
     manifest = images.select(
         *COLUMNS, label=label, ethnicity=None, centre_similarity=None, repeat=False
     )
     write_table(folder, "manifest", [manifest], run.record["run_id"])
+    save_record(folder, run.record.copy())
     return folder
 
 
@@ -123,9 +126,7 @@ def curated(seed: int, options: argparse.Namespace) -> Run:
             (options.work / "drawing").rename(pool)
         sources, references = [pool / "synthetic"], [pool / "reference"]
         settings = (
-            inputs.SETTINGS
-            | {"model": str(inputs.MODEL), "cache": options.work / "cache"}
-            | settings
+            DEMO_SETTINGS | {"model": str(inputs.MODEL), "cache": options.work / "cache"} | settings
         )
     return curation.clean(sources, options.work / f"run-{seed}", references, **settings)
 

@@ -22,6 +22,7 @@ from PIL import Image
 from benchmarks import noisy_pool
 from benchmarks.measure import run
 from benchmarks.simulate import Recipe, simulate
+from curation.config.catalog import DEMO_SETTINGS
 from curation.drawn import inputs
 from curation.drawn.drawing import draw
 from curation.drawn.people import Person, Scene
@@ -57,7 +58,7 @@ def images(folder: Path, count: int) -> tuple[dict[str, Any], list[Call]]:
     result, out = folder / "runs/timed/latest", folder / "out"
     model = {"model": str(inputs.MODEL), "align": "never"}
     empty = model | {"cache": out / "store"}
-    return inputs.SETTINGS | model | {"budget": count // 2}, [
+    return DEMO_SETTINGS | model | {"budget": count // 2}, [
         ("embed", [folder / "pool"], empty | {"out": out / "table.parquet"}),
         ("probe", [folder / "pool"], empty | {"out": out / "probe.json"}),
         ("evaluate", [], empty | {"pairs": pairs}),

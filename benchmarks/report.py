@@ -15,7 +15,7 @@ import cyclopts
 import curation
 from benchmarks import measure
 from benchmarks.simulate import Recipe, simulate
-from curation.pipeline import publish
+from curation.pipeline.steps import publish
 
 
 def main(

@@ -37,13 +37,7 @@ Overrides = Annotated[dict[str, Any], WithJsonSchema(schema())]
 
 def prefill(job: Job) -> dict[str, Any]:
     """The values that a recipe runs with."""
-    values = job.settings.model_dump(mode="json")
-    if job.drawn:
-        from curation.drawn.inputs import SETTINGS
-
-        values |= SETTINGS | job.settings.model_dump(mode="json", exclude_unset=True)
-        values["model"] = "demo"
-    return values
+    return job.settings.model_dump(mode="json")
 
 
 def changes(submitted: Mapping[str, Any], prefilled: Mapping[str, Any]) -> dict[str, Any]:

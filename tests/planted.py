@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 WIDTH = 128
+REAL_NAME = "Real_Name"
 
 
 def unit(vectors):

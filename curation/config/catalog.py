@@ -15,6 +15,15 @@ from curation.errors import InputError, suggest
 
 DEFAULT_FILE = "data_catalog.yaml"
 DEMO = "demo"
+DEMO_SETTINGS: dict[str, Any] = {
+    "model": DEMO,
+    "align": "never",
+    "labeller": "none",
+    "quality": "off",  # Flat, pale drawings would pass for blown-out photos.
+    "device": "cpu",
+    "precision": "fp32",
+    "budget": 400,
+}
 
 
 class DatasetEntry(Strict):
@@ -142,8 +151,9 @@ class Catalog:
         return datasets
 
     def _settings(self, name: str, recipe: Recipe, overrides: Mapping[str, Any]) -> Settings:
-        # The demo sets its own, and a catalog's defaults describe real data.
-        defaults = {} if recipe.drawn else self._layer(self._declared.settings, self.path.parent)
+        # A catalog's defaults describe real data.
+        declared = self._declared.settings
+        defaults = DEMO_SETTINGS if recipe.drawn else self._layer(declared, self.path.parent)
         own, given = (
             self._layer(recipe.settings, self.path.parent),
             self._layer(overrides, Path.cwd()),

@@ -65,6 +65,15 @@ class Job(Strict):
     schedule: Schedule | None = None
     drawn: bool = False
     """Draw the demo's faces and curate those, with the demo's model."""
+    carried: dict[str, str] = {}
+    """Inputs to copy into the run, so that it can be verified anywhere, by their name there."""
+
+    def recorded(self, path: str) -> str:
+        """A path as the run's record gives it."""
+        for name, original in self.carried.items():
+            if Path(path).is_relative_to(original):
+                return (name / Path(path).relative_to(original)).as_posix()
+        return path
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,105 +1,40 @@
-"""The read step: list each dataset, name its images by content, and plan their preparation."""
+"""Name a dataset's images by content and plan their preparation, or import its table."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import xxhash
 
 from curation.config.settings import Dataset, EmbedSettings
+from curation.datasets.loaded import LoadedDataset
 from curation.datasets.workers import Workers
-from curation.errors import InputError
 from curation.files.checksummed import unless_read_only
-from curation.files.guard import Output, guard
 from curation.files.hashing import content_hash, sha256
-from curation.images.prepare import Preparation
-from curation.models.model import Model
-from curation.models.opening import open_model
+from curation.images.originals import Originals
+from curation.images.prepare import MEASURES, Preparation
 from curation.progress import counted, log
-from curation.sources import EmbeddingTable, Listing, Reader, open_source
+from curation.sources import EmbeddingTable, Listing, Reader
 from curation.store.dataset_cache import DatasetCache
+from curation.store.embedding_cache import Embeddings
 from curation.store.memo import Memo
-from curation.store.vectors import Vectors
 
+QUALITY_COLUMNS = [f"quality_{name}" for name in MEASURES]
+"""In an embedding table, so that a run on it drops the same images as a run on the files."""
 IMAGES_PER_READ = 512
 _CONTENT = ("identity", "key", "content_hash", "ethnicity", "gender")
 
 
-@dataclass(frozen=True)
-class Opened:
-    dataset: Dataset
-    container: Listing | EmbeddingTable
-
-
-@dataclass(frozen=True)
-class Input:
-    """A dataset whose content is known."""
-
-    dataset: Dataset
-    kind: str
-    items: pl.DataFrame
-    """Its listing, with `content_hash` (null where a file could not be read)."""
-    fingerprint: str
-
-    def contents(self) -> pl.DataFrame:
-        """A hash of each image or vector."""
-        return self.items.select(hash=pl.coalesce(pl.col("^vector_hash$"), "content_hash"))
-
-
-@dataclass(frozen=True)
-class Images(Input):
-    reader: Reader
-    preparation: Preparation
-
-
-@dataclass(frozen=True)
-class Table(Input):
-    vectors: Vectors
-    metadata: dict[str, Any]
-
-
-def open_datasets(datasets: Sequence[Dataset], *, reference: bool) -> list[Opened]:
-    """Open datasets, in the order of their names so that the order given changes nothing."""
-    ordered = sorted(datasets, key=lambda dataset: dataset.name)
-    return [Opened(each, open_source(each.path, reference=reference)) for each in ordered]
-
-
-def check_models(
-    opened: Sequence[Opened],
-    settings: EmbedSettings,
-    outputs: Sequence[Output] = (),
-    files: Mapping[str, str | Path | None] | None = None,
-) -> Model | None:
-    """Guard the inputs, load the embedder if any dataset needs it, and refuse to mix models."""
-    footprints = [each.container.footprint for each in opened]
-    guard([*outputs, *settings.store], footprints, settings.files | dict(files or {}))
-    listings = [each for each in opened if isinstance(each.container, Listing)]
-    model = open_model(settings) if listings else None
-    seen: list[tuple[str, str | None, int]] = []
-    if model:
-        seen.append((f"--model {model.name}", model.fingerprint, model.width))
-    for each in opened:
-        if isinstance(table := each.container, EmbeddingTable):
-            name = table.metadata.get("model_fingerprint")
-            what = f"the table {each.dataset.path} ({table.metadata.get('model', 'unnamed model')})"
-            for other, other_name, width in seen:
-                if width != table.width or (name and other_name and name != other_name):
-                    raise InputError(
-                        f"Embeddings of different models cannot be compared: {other} has {width} "
-                        f"values and fingerprint {other_name}, and {what} has {table.width} and "
-                        f"{name}. Embed everything with one model."
-                    )
-            seen.append((what, name, table.width))
-    return model
-
-
 def read(
-    opened: Opened, settings: EmbedSettings, workers: Workers, *, check_colours: bool
-) -> Input:
-    dataset, container = opened.dataset, opened.container
+    dataset: Dataset,
+    container: Listing | EmbeddingTable,
+    settings: EmbedSettings,
+    workers: Workers,
+    *,
+    check_colours: bool,
+) -> LoadedDataset:
     known = DatasetCache(settings.cache_folder, dataset.path)
     if isinstance(container, EmbeddingTable):
         return _read_table(dataset, container, known)
@@ -111,19 +46,15 @@ def read(
         # Hashing takes minutes, so find a missing detector first.
         _plan(dataset, container.reader, settings, False, items.head(1))
     if new.any():
-        hashes = hash_images(f"read {dataset.name}", container.reader, items.filter(new), workers)
+        rows = items.filter(new)
+        parts = workers.map(partial(_hashes, container.reader), rows.iter_slices(IMAGES_PER_READ))
+        hashes = pl.concat(counted(parts, f"read {dataset.name}", rows.height), rechunk=True)
         items = items.with_columns(items["content_hash"].scatter(new.arg_true(), hashes))
         with unless_read_only():
             known.remember_hashes(items)
     log.info(f"{dataset.name}: {items.height:,} images ({container.kind})")
-    return Images(
-        dataset, container.kind, items, _fingerprint(items), container.reader, plan(items)
-    )
-
-
-def hash_images(title: str, reader: Reader, rows: pl.DataFrame, workers: Workers) -> pl.Series:
-    parts = workers.map(partial(_hashes, reader), rows.iter_slices(IMAGES_PER_READ))
-    return pl.concat(counted(parts, title, rows.height), rechunk=True)
+    originals = Originals(dataset.name, container.reader, plan(items))
+    return LoadedDataset(dataset, container.kind, items, _fingerprint(items), originals)
 
 
 def sample_of(items: pl.DataFrame, count: int) -> pl.DataFrame:
@@ -163,7 +94,7 @@ def _plan(
     return Preparation.model_validate_json(plan.item())
 
 
-def _read_table(dataset: Dataset, table: EmbeddingTable, known: DatasetCache) -> Table:
+def _read_table(dataset: Dataset, table: EmbeddingTable, known: DatasetCache) -> LoadedDataset:
     items = table.items()
     if (imported := known.table(table.stamp, table.width)) is None:
         batches = counted(table.batches(), f"read {dataset.name}", table.rows)
@@ -171,8 +102,14 @@ def _read_table(dataset: Dataset, table: EmbeddingTable, known: DatasetCache) ->
     hashes, vectors = imported
     items = items.with_columns(hashes).with_columns(pl.coalesce("content_hash", "vector_hash"))
     log.info(f"{dataset.name}: {items.height:,} embeddings")
-    fingerprint = _fingerprint(items.with_columns(content_hash="vector_hash"))
-    return Table(dataset, table.kind, items, fingerprint, vectors, table.metadata)
+    measures = np.broadcast_to(np.float32("nan"), (items.height, len(MEASURES)))
+    if set(QUALITY_COLUMNS) <= set(items.columns):
+        measures = items.select(QUALITY_COLUMNS).to_numpy()
+    names = items["vector_hash"].str.head(16).str.to_integer(base=16, dtype=pl.UInt64).to_numpy()
+    failures, runtimes = np.full(items.height, -1, np.int8), table.metadata.get("runtimes", [])
+    embeddings = Embeddings(failures < 0, failures, names, measures, vectors, runtimes)
+    content = _fingerprint(items.with_columns(content_hash="vector_hash"))
+    return LoadedDataset(dataset, table.kind, items, content, None, table.metadata, embeddings)
 
 
 def _fingerprint(items: pl.DataFrame) -> str:

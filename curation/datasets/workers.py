@@ -1,8 +1,7 @@
 """Who does the work: this machine's threads, or a dask.distributed cluster."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from curation import extras
 from curation.config.settings import EmbedSettings
 from curation.errors import CurationError
 from curation.models.devices import cores
+from curation.parallel import bounded_map
 
 Result = TypeVar("Result")
 SECONDS_TO_CONNECT = 15
@@ -24,18 +24,7 @@ class Workers:
     remote: bool = False
 
     def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
-        """Results in order, with only enough work in flight to keep everyone busy."""
-        pending: deque[Future[Result]] = deque()
-        try:
-            for item in items:
-                pending.append(self.executor.submit(work, item))
-                while len(pending) > 2 * self.size():
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        return bounded_map(self.executor, work, items, lambda: 2 * self.size())
 
     def call(self, work: Callable[[], Result]) -> Result:
         """Run something where the models are."""

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -12,14 +11,6 @@ from curation.drawn.people import Person, Scene
 
 MODEL = Path(__file__).with_name("thin.safetensors")
 """For drawn faces only."""
-SETTINGS: dict[str, Any] = {
-    "align": "never",
-    "labeller": "none",
-    "quality": "off",  # Flat, pale drawings would pass for blown-out photos.
-    "device": "cpu",
-    "precision": "fp32",
-    "budget": 400,
-}
 
 POPULATION = 2
 PEOPLE, TWICE, REAL, REAL_AND_LEAKED, INTRUDERS = 60, 4, 20, 3, 12

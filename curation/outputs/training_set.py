@@ -14,13 +14,13 @@ import pyarrow as pa
 from curation.arrays import FACE_SIZE, Ints, Pixels
 from curation.errors import InputError
 from curation.files.hashing import content_hash
-from curation.images.prepare import Preparation
+from curation.images.originals import Originals, changed_since_run
 from curation.images.survey import SAMPLE_SIZE, plan_preparation
 from curation.models.devices import cores
 from curation.progress import log, track
 from curation.runs.faces import Faces
 from curation.runs.run import Run
-from curation.sources import Listing, Reader, open_source
+from curation.sources import Listing, open_source
 from curation.store.memo import Memo
 
 CHUNK = 512
@@ -38,32 +38,25 @@ class Sample(NamedTuple):
 class Part:
     """What is taken from one dataset, in storage order."""
 
-    name: str
-    reader: Reader
-    preparation: Preparation
+    originals: Originals
     located: pa.Table
     """Its listing's rows, with the `content_hash` that the run saw."""
     real: bool = False
 
     def files(self, places: Ints) -> list[bytes | None]:
         rows = self.located.take(places)
-        files = self.reader.read(rows)
-        if not self.real:
-            for place, expected in enumerate(rows["content_hash"].to_pylist()):
-                if (data := files[place]) is None or content_hash(data) != expected:
-                    raise changed(self.name, f"{rows['key'][place]} is not the image it was")
-        return files
+        return self.originals.reader.read(rows) if self.real else self.originals.read(rows)
 
     def sample(self, row: int, data: bytes | None) -> Sample | None:
         """None for a real image without a usable face. The run found one in each of its own."""
-        face = self.preparation.prepare(data)
+        face = self.originals.preparation.prepare(data)
         if not isinstance(face, str):
             return Sample(row, face.pixels, data if face.unchanged else None)
         if self.real:
             return None
         raise InputError(
-            f"An image of {self.name} that the run selected is now {face.replace('_', ' ')}, "
-            "perhaps because a library was upgraded. Run the curation again."
+            f"An image of {self.originals.name} that the run selected is now "
+            f"{face.replace('_', ' ')}, perhaps because a library was upgraded. Curate again."
         )
 
 
@@ -95,7 +88,7 @@ class TrainingSet:
             return found
         part = found.parts[-1]
         stamps = content_hash(part.located["stamp"].to_numpy().tobytes())
-        key = ("usable", part.preparation.fingerprint, stamps)
+        key = ("usable", part.originals.preparation.fingerprint, stamps)
         usable = Memo(run.settings.cache_folder).cached(key, found._usable_real_images)
         listed = np.isin(found.places[:, 1], usable["place"].to_numpy())
         return found.keep(listed | ~found.rows["real"].to_numpy())
@@ -119,16 +112,20 @@ class TrainingSet:
                 own.select("key", "content_hash", chosen="row"), on="key", maintain_order="left"
             )
             places[located["chosen"].to_numpy()] = _places(len(parts), located.height)
-            preparation = _recorded(faces, name, detector)
-            parts.append(Part(name, listing.reader, preparation, _arrow(located)))
+            parts.append(Part(faces.originals(name, detector), _arrow(located)))
         rows = rows.drop("row")
         if real is not None:
-            name, listing, preparation = _real_set(faces, real, detector)
+            listing, originals = _real_set(faces, real, detector)
             places = np.concatenate([places, _places(len(parts), listing.items.height)])
-            parts.append(Part(name, listing.reader, preparation, _arrow(listing.items), real=True))
+            parts.append(Part(originals, _arrow(listing.items), real=True))
             label = pl.col("identity").rank("dense").cast(pl.Int32) + rows["label"].max()
             added = listing.items.select(
-                "identity", "key", source=pl.lit(name), label=label, repeat=False, real=True
+                "identity",
+                "key",
+                source=pl.lit(originals.name),
+                label=label,
+                repeat=False,
+                real=True,
             )
             rows = pl.concat([rows, added], how="diagonal_relaxed")
         return cls(rows, rows["label"].cast(pl.Int64).to_numpy(), tuple(parts), places)
@@ -144,7 +141,7 @@ class TrainingSet:
         """Only these rows, with labels renumbered so that none is missing."""
         if usable.all():
             return self
-        name = self.parts[-1].name
+        name = self.parts[-1].originals.name
         if not self.rows.filter(usable)["real"].any():
             raise InputError(f"No image of {name} has a usable face. Check the path.")
         log.warning(f"{(~usable).sum():,} images of {name} have no usable face and are left out.")
@@ -160,7 +157,9 @@ class TrainingSet:
             part, own = self.parts[number], np.flatnonzero(owners == number)
             for row, data in zip(own, part.files(places[own]), strict=True):
                 if (sample := part.sample(row, data)) is None:
-                    raise changed(part.name, "one of its images can no longer be read")
+                    raise changed_since_run(
+                        part.originals.name, "one of its images can no longer be read"
+                    )
                 pixels[row] = sample.pixels
         return pixels
 
@@ -187,24 +186,13 @@ class TrainingSet:
                     advance(len(chunk))
 
     def _usable_real_images(self) -> pl.DataFrame:
-        rows = self.each(f"check {self.parts[-1].name}", lambda sample: sample.row, slice(-1, None))
+        rows = self.each(
+            f"check {self.parts[-1].originals.name}", lambda sample: sample.row, slice(-1, None)
+        )
         return pl.DataFrame({"place": self.places[list(rows), 1]})
 
 
-def changed(name: str, how: str) -> InputError:
-    return InputError(
-        f"{name} changed since the run: {how}. Restore it, or run the curation again."
-    )
-
-
-def _recorded(faces: Faces, name: str, detector: str | None) -> Preparation:
-    """How the run prepared a dataset. A moved detector is still held to the run's hash of it."""
-    preparation = faces.preparation(name)
-    moved = detector and preparation.detector
-    return preparation.model_copy(update={"detector": detector}) if moved else preparation
-
-
-def _real_set(faces: Faces, real: str, detector: str | None) -> tuple[str, Listing, Preparation]:
+def _real_set(faces: Faces, real: str, detector: str | None) -> tuple[Listing, Originals]:
     run, settings = faces.run, faces.run.settings
     paths = {dataset.name: dataset.path for dataset in run.references}
     given = (real, str(Path(real).expanduser().absolute()))
@@ -212,7 +200,7 @@ def _real_set(faces: Faces, real: str, detector: str | None) -> tuple[str, Listi
     if name is not None and not faces.has_images(name):
         raise InputError(f"{name} is an embedding table. Give the path of the real images.")
     if name is not None:
-        listing, preparation = faces.listing(name), _recorded(faces, name, detector)
+        listing, preparation = faces.listing(name), faces.originals(name, detector).preparation
     else:
         try:
             found = open_source(real, reference=True)
@@ -239,7 +227,7 @@ def _real_set(faces: Faces, real: str, detector: str | None) -> tuple[str, Listi
         )
     if listing.items["identity"].null_count():
         raise InputError(f"{name} has no identities to use as classes. Name a labelled real set.")
-    return name, listing, preparation
+    return listing, Originals(name, listing.reader, preparation)
 
 
 def _places(part: int, count: int) -> Ints:

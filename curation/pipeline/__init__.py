@@ -1,1 +1,1 @@
-"""Joins sources, models, the store and the steps. `curate.py` has the order."""
+"""Only what a run does. `curate` shows it from top to bottom."""

@@ -9,7 +9,8 @@ from filelock import FileLock, Timeout
 from curation.config.recipe import Job
 from curation.errors import InputError
 from curation.files.guard import Output, guard
-from curation.pipeline.curate import Runner, curate, directly
+from curation.pipeline.curate import curate
+from curation.pipeline.runner import Runner, directly
 from curation.progress import log
 from curation.runs.run import Run
 from curation.sources import footprint

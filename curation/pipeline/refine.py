@@ -1,78 +1,99 @@
-"""CTAI's second round: fine-tune on the first result and the references, then curate again."""
+"""CTAI's second round: fine-tune on the first result and the references, then curate again.
 
-import shutil
+Evaluation and training are imported only when a recipe asks for them, since they are slow to load.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from curation.config.recipe import Refine
-from curation.datasets.reading import Table
-from curation.datasets.workers import Workers
-from curation.errors import InputError
-from curation.evaluation.evaluate import accuracy
 from curation.files.atomic import private_folder
 from curation.models.opening import open_model
-from curation.pipeline.intake import Intake
-from curation.pipeline.rounds import Round, Timed, publish, run_round
-from curation.runs.run import REFINED, Run
+from curation.pipeline.context import Context, Step
+from curation.pipeline.pool import Pool
+from curation.pipeline.runner import Runner, Timed
+from curation.pipeline.steps.embed import embed
+from curation.pipeline.steps.publish import publish
+from curation.pipeline.verdicts import Verdicts
+from curation.runs.record import RefineRecord
+from curation.runs.run import Run
 
-
-def check_refinable(intake: Intake, refine: Refine) -> None:
-    """Before the first round, which may take hours."""
-    for each in intake.sources + intake.references:
-        if isinstance(each, Table):
-            raise InputError(
-                f"refine needs images, and {each.dataset.name} is an embedding table. "
-                "Give its images, or drop refine."
-            )
-    if intake.model and intake.model.format == "onnx" and not refine.train.scratch:
-        raise InputError(
-            f"refine cannot fine-tune the ONNX file {intake.model.name}. Use a torch checkpoint."
-        )
+REFINED = "refined.safetensors"
+Steps = Mapping[str, Step]
 
 
 def second_round(
-    intake: Intake, refine: Refine, first: Round, step: Timed, workers: Workers
-) -> Run:
-    """The second round's run, or the first's if the new model scores worse."""
-    settings, folder = intake.job.settings, first.run.path
-    checkpoint = step("fine-tune", lambda: _fine_tuned(intake, refine, first.run))
-    described = {"channel_order": "auto", "scaling": "auto"}
-    tuned = settings.model_copy(update=described | {"model": str(checkpoint)})
-    before, after = step(
+    folder: Path,
+    pool: Pool,
+    verdicts: Verdicts,
+    context: Context,
+    timed: Timed,
+    steps: Steps,
+    judge: Callable[[Pool, Context, Runner, Steps], Verdicts],
+) -> None:
+    """Write the run in `folder` again: anew, unless the fine-tuned model scores worse."""
+    from curation.evaluation.evaluate import accuracy
+
+    job, settings, record = context.job, context.settings, Run.open(folder).record
+    refine = job.refine
+    assert refine
+    checkpoint = str(timed("fine-tune", partial(_fine_tuned, folder, context, refine)))
+    changes = {"model": checkpoint, "channel_order": "auto", "scaling": "auto"}
+    tuned = settings.model_copy(update=changes)
+    before, after = timed(
         "validate", lambda: [accuracy(refine.pairs, refine.images, s) for s in (settings, tuned)]
     )
-    record = first.run.record
-    outcome = refine.model_dump(mode="json") | {
+    outcome: RefineRecord = {
+        "pairs": refine.pairs,
+        "images": refine.images,
+        "train": refine.train.model_dump(mode="json"),
         "used": after >= before,
         "accuracy_before": before,
         "accuracy_after": after,
         "first_model": record["model"],
-        "first_settings": {key: record["settings"][key] for key in ("model", *described)},
+        "first_settings": {key: record["settings"][key] for key in changes},
     }
-    intake, step = replace(intake, refined=outcome, first=intake), replace(step, suffix=" again")
-    if after < before:
-        return publish(intake, first.pools, first.tables, folder, step, workers)
-    # A copy, so that the run can be verified after the store is cleared.
-    tuned = tuned.model_copy(update={"model": str(shutil.copy(checkpoint, folder / REFINED))})
-    job = intake.job.model_copy(update={"settings": tuned})
-    return run_round(
-        replace(intake, job=job, model=open_model(tuned)), folder, step, workers, first
-    ).run
+    context, timed = replace(context, refined=outcome), replace(timed, suffix=" again")
+    if outcome["used"]:
+        job = job.model_copy(
+            update={"settings": tuned, "carried": job.carried | {REFINED: checkpoint}}
+        )
+        context = replace(context, job=job, inputs=replace(context.inputs, model=open_model(tuned)))
+        steps = _after_first_round(steps, pool, verdicts)
+        pool, context = timed("embed", partial(embed, context))
+        verdicts = judge(pool, context, timed, steps)
+    publish(folder, pool, verdicts, context, timed)
 
 
-def _fine_tuned(intake: Intake, refine: Refine, run: Run) -> Path:
+def _after_first_round(steps: Steps, first_pool: Pool, first: Verdicts) -> Steps:
+    def de_overlap(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
+        """Fine-tuning teaches a model that a leaked identity is not its real person, so whatever
+        the first model found stays out."""
+        for now, then in ((verdicts.images, first.images), (verdicts.identities, first.identities)):
+            rows = then.with_status("reference_overlap")
+            now[rows] = then[rows]
+        return steps["de-overlap"](pool, verdicts, context)
+
+    def label(_: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
+        """A probe knows only the first model's embeddings."""
+        return steps["label"](first_pool, verdicts, context)
+
+    return {**steps, "de-overlap": de_overlap, "label": label}
+
+
+def _fine_tuned(folder: Path, context: Context, refine: Refine) -> Path:
     """Kept in the store, so that an interrupted run resumes its training."""
     from curation.training.train import train
 
-    settings = intake.job.settings
-    checkpoint = private_folder(settings.cache_folder / "refined") / intake.run_id / REFINED
+    settings, references = context.settings, context.inputs.references
+    checkpoint = private_folder(settings.cache_folder / "refined") / context.run_id / REFINED
     if not checkpoint.exists():
-        real = [
-            each.dataset for each in intake.references if not each.items["identity"].has_nulls()
-        ]
+        real = [each.name for each in references if not each.items["identity"].has_nulls()]
         # `precision` describes the embedding, and int8 is no way to train.
         train(
-            run.path,
+            folder,
             real,
             refine.train,
             settings.model_copy(update={"precision": "auto"}),

@@ -54,7 +54,7 @@ def thumbnails(faces: Faces, name: str, keys: Sequence[str]) -> list[Image.Image
     """Aligned crops, or the whole picture where it has no face. None where it cannot be read."""
 
     def thumbnail(data: bytes | None) -> Image.Image | None:
-        if not isinstance(face := preparation.prepare(data), str):
+        if not isinstance(face := originals.preparation.prepare(data), str):
             return Image.fromarray(face.pixels)
         if (decoded := decode(data)) is None:
             return None
@@ -65,8 +65,8 @@ def thumbnails(faces: Faces, name: str, keys: Sequence[str]) -> list[Image.Image
     if not keys:
         return []
     try:
-        preparation = faces.preparation(name)
-        files = faces.listing(name).reader.read(faces.locate(name, keys))
+        originals = faces.originals(name)
+        files = originals.reader.read(faces.locate(name, keys))
         with ThreadPoolExecutor(faces.run.settings.workers or 4) as threads:
             return list(threads.map(thumbnail, files))
     except (CurationError, OSError) as error:

@@ -30,9 +30,9 @@ class Evidence:
     """By source: a sample of its images against the centres of its other identities."""
     before_separation: Nearest
     selected: Nearest
-    nearest_copies: pl.DataFrame | None
+    nearest_copies: pl.DataFrame | None = None
     """Each selected image's nearest reference image. None where that search is too large."""
-    chance: float | None
+    chance: float | None = None
     """The similarity to a real person that few strangers reach. None without a reference."""
-    copies: Callable[[list[str], float], set[str]]
+    copies: Callable[[list[str], float], set[str]] = lambda hashes, limit: set()
     """Of some content hashes, those that are over a limit against any reference image."""

@@ -8,8 +8,8 @@ import polars as pl
 
 from curation.report.evidence import Evidence
 from curation.report.tallies import stray_matches
+from curation.runs.reasons import CLEAN
 from curation.runs.run import Run
-from curation.runs.schema import CLEAN
 
 WORST, CLOSEST = 6, 3
 MATCH = ("matched_source", "matched_identity", "matched_key")

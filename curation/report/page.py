@@ -13,8 +13,8 @@ from curation.report.tallies import tallies
 from curation.runs import wording
 from curation.runs.faces import Faces
 from curation.runs.privacy import limits
+from curation.runs.reasons import CLEAN, DROPPED, STATUSES
 from curation.runs.run import REPORT, Run
-from curation.runs.schema import CLEAN, DROPPED
 from curation.runs.summary import funnel
 
 
@@ -37,7 +37,7 @@ def write_report(run: Run, faces: Faces, evidence: Evidence) -> None:
         run=run.record,
         findings=findings(run, sources, groups),
         funnel=funnel(run.record),
-        meanings=wording.STATUSES,
+        meanings={name: status.text for name, status in STATUSES.items()},
         statuses=[*DROPPED, *reversed(CLEAN)],
         dropped=DROPPED,
         sources=sources,

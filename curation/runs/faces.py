@@ -5,10 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from curation.arrays import Pixels
 from curation.config.settings import Dataset
 from curation.errors import InputError
 from curation.files.guard import Output, guard
+from curation.images.originals import Originals, changed_since_run
 from curation.images.prepare import Preparation
 from curation.runs.run import Run
 from curation.sources import Listing, footprint, open_source
@@ -24,10 +24,17 @@ class Faces:
     def has_images(self, name: str) -> bool:
         return self.run.entry(name)["preparation"] is not None
 
-    def preparation(self, name: str) -> Preparation:
-        """How the run turned this dataset's files into crops."""
-        self._require_images(name)
-        return Preparation.model_validate(self.run.entry(name)["preparation"])
+    def originals(self, name: str, detector: str | None = None) -> Originals:
+        """A dataset's files and how the run cropped them.
+
+        Args:
+            detector: Where the run's detector is now. It is still held to the run's hash of it.
+        """
+        reader = self.listing(name).reader
+        preparation = Preparation.model_validate(self.run.entry(name)["preparation"])
+        if detector and preparation.detector:
+            preparation = preparation.model_copy(update={"detector": detector})
+        return Originals(name, reader, preparation, changed_since_run)
 
     def listing(self, name: str) -> Listing:
         if name not in self._listings:
@@ -61,17 +68,8 @@ class Faces:
         wanted = pl.DataFrame({"key": keys}, schema={"key": pl.String})
         rows = wanted.join(self.listing(name).items, on="key", maintain_order="left")
         if rows.height < wanted.height:
-            raise InputError(
-                f"{name} changed since the run: {wanted.height - rows.height:,} of its images are "
-                "gone. Restore them, or run the curation again."
-            )
+            raise changed_since_run(name, f"{wanted.height - rows.height:,} of its images are gone")
         return rows
-
-    def crops(self, name: str, keys: Sequence[str]) -> list[Pixels | None]:
-        """Aligned faces, as the model saw them. None where there is none."""
-        files = self.listing(name).reader.read(self.locate(name, keys))
-        faces = map(self.preparation(name).prepare, files)
-        return [None if isinstance(face, str) else face.pixels for face in faces]
 
     def _require_images(self, name: str) -> None:
         if not self.has_images(name):

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from curation.runs.matches import matches_of
+from curation.runs.record import RunRecord
 from curation.runs.schema import MATCHES, TABLES
 
 Table = Callable[[str], pl.LazyFrame]
 
 
-def files(folder: Path, record: dict[str, Any]) -> set[str]:
+def files(folder: Path, record: RunRecord) -> set[str]:
     """What format 2 lists in run.json."""
     names = {"report.html", *(f"{name}.parquet" for name in TABLES if name != MATCHES)}
     if record.get("refine"):
@@ -25,11 +25,12 @@ def reference_matches(table: Table) -> pl.LazyFrame:
     return matches_of(table("images"), table("identities")).select(*TABLES[MATCHES])
 
 
-def is_consistent(table: Table, record: dict[str, Any]) -> bool:
+def is_consistent(table: Table, record: RunRecord) -> bool:
     """Whether the tables agree with each other and with the record, as edited ones would not."""
-    for name in ("images", "identities"):
+    every = record["counts"]
+    for name, counts in (("images", every["images"]), ("identities", every["identities"])):
         counted = dict(table(name).group_by("status").len().collect().iter_rows())
-        if counted != {status: n for status, n in record["counts"][name].items() if n}:
+        if counted != {status: n for status, n in counts.items() if n}:
             return False
     columns = ["source", "identity", "key", "content_hash", "label", "ethnicity"]
     manifest = table("manifest").collect()

@@ -4,24 +4,20 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import polars as pl
 
 from curation.config.settings import Dataset, Settings
 from curation.errors import InputError
 from curation.files.guard import real_path
-from curation.files.hashing import file_hash, fingerprint
+from curation.files.hashing import file_hash
 from curation.runs import format_1
 from curation.runs.matches import with_names
+from curation.runs.record import RECORD, DatasetRecord, RunRecord, checksum
 from curation.runs.schema import FORMAT_VERSION, MATCHES, TABLES
 
-RECORD = "run.json"
 REPORT = "report.html"
-INPUTS = "inputs"
-"""Where a run that draws its own data keeps it."""
-REFINED = "refined.safetensors"
-"""The model of a second round."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +25,7 @@ class Run:
     """A run folder: `record` is its run.json, and the tables are Polars LazyFrames."""
 
     path: Path
-    record: dict[str, Any]
+    record: RunRecord
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
@@ -63,7 +59,7 @@ class Run:
             return (
                 [] if format_1.is_consistent(self.table, self.record) else ["its tables disagree"]
             )
-        if self.record.get("checksum") != _checksum(self.record):
+        if self.record.get("checksum") != checksum(self.record):
             return [RECORD]
         files = [f"{name}.parquet" for name in TABLES if name != MATCHES]
         return [
@@ -112,9 +108,11 @@ class Run:
     @property
     def settings(self) -> Settings:
         recorded = self.record["settings"]
-        if self.record["drawn"] or recorded["model"] == REFINED:
-            recorded = recorded | {"model": str(self.path / recorded["model"])}
-        return Settings.model_validate(recorded)
+        return Settings.model_validate(recorded | {"model": self.locate(recorded["model"])})
+
+    def locate(self, model: str) -> str:
+        """Where a recorded model is, which may be inside the run."""
+        return str(self.path / model) if (self.path / model).is_file() else model
 
     @property
     def sources(self) -> list[Dataset]:
@@ -124,25 +122,16 @@ class Run:
     def references(self) -> list[Dataset]:
         return [self._dataset(entry) for entry in self.record["references"]]
 
-    def entry(self, name: str) -> dict[str, Any]:
+    def entry(self, name: str) -> DatasetRecord:
         """What run.json says of the source or reference of this name."""
         entries = self.record["sources"] + self.record["references"]
         return next(entry for entry in entries if entry["name"] == name)
 
-    def _dataset(self, entry: dict[str, Any]) -> Dataset:
-        # Drawn inputs move with the run, so their paths are relative to it.
-        path = str(self.path / entry["path"]) if self.record["drawn"] else entry["path"]
+    def _dataset(self, entry: DatasetRecord) -> Dataset:
+        path = entry["path"] if "://" in entry["path"] else str(self.path / entry["path"])
         return Dataset(
             name=entry["name"], path=path, align=entry["align"], colours=entry["colours"]
         )
-
-
-def save_record(folder: Path, record: dict[str, Any]) -> None:
-    """Write run.json, with checksums of itself and of every other file that the run wrote."""
-    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / RECORD)
-    record["files"] = {path.relative_to(folder).as_posix(): file_hash(path) for path in paths}
-    record["checksum"] = _checksum(record)
-    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
 def owned(folder: Path) -> set[str] | None:
@@ -152,7 +141,3 @@ def owned(folder: Path) -> set[str] | None:
     except InputError:
         return None
     return {RECORD, *(record.get("files") or format_1.files(folder, record))}
-
-
-def _checksum(record: dict[str, Any]) -> str:
-    return fingerprint({key: value for key, value in record.items() if key != "checksum"})

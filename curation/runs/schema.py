@@ -8,7 +8,6 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from curation.algorithms.allocation import shortfall
-from curation.runs.verdicts import Reason
 
 FORMAT_VERSION = 2
 MATCHES = "reference_matches"
@@ -16,30 +15,6 @@ MATCHES = "reference_matches"
 ROWS_PER_GROUP = 65_536
 RECORDED_FROM = 0.3
 """Matches are recorded from here up, so that other thresholds need no new search."""
-
-STATUS = {
-    Reason.SELECTED: "selected",
-    Reason.NO_ROOM: "over_budget",
-    Reason.HELD_OUT: "held_out",
-    Reason.UNREADABLE: "unreadable",
-    Reason.NO_FACE: "no_face",
-    Reason.LOW_QUALITY: "low_quality",
-    Reason.SAME_IMAGE: "duplicate_image",
-    Reason.OUTSIDE_CLUSTER: "outlier",
-    Reason.NO_NEARER_THAN_STRANGERS: "outlier",
-    Reason.TOO_FEW_IMAGES: "too_few_images",
-    Reason.CENTRE_NEAR_REFERENCE: "reference_overlap",
-    Reason.IMAGE_NEAR_REFERENCE: "reference_overlap",
-    Reason.COPY_OF_REFERENCE: "reference_overlap",
-    Reason.SELECTION_NEAR_REFERENCE: "reference_overlap",
-    Reason.CENTRE_NEAR_IDENTITY: "duplicate_identity",
-    Reason.SELECTION_NEAR_IDENTITY: "duplicate_identity",
-}
-STATUSES = tuple(dict.fromkeys(STATUS.values()))
-CLEAN = STATUSES[:3]
-"""The statuses of what passed every check that it was given."""
-DROPPED = STATUSES[3:]
-"""The others, in the order of the steps that give them."""
 
 
 class Column(NamedTuple):

@@ -1,12 +1,11 @@
 """A run in a few lines of text."""
 
-from typing import Any
-
+from curation.runs.reasons import DROPPED
+from curation.runs.record import RunRecord
 from curation.runs.run import REPORT, Run
-from curation.runs.schema import DROPPED
 
 
-def funnel(record: dict[str, Any]) -> list[tuple[str, int, int]]:
+def funnel(record: RunRecord) -> list[tuple[str, int, int]]:
     """(what, images, identities): what came in, what each check dropped, and what is left."""
     images, identities = record["counts"]["images"], record["counts"]["identities"]
     rows = [("input", sum(images.values()), sum(identities.values()))]

@@ -27,7 +27,7 @@ Description = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Stored:
+class Embeddings:
     """What the store holds for some images, in the order asked."""
 
     found: Mask
@@ -37,6 +37,12 @@ class Stored:
     vectors: Vectors
     runtimes: list[Description]
     """The arithmetic behind these vectors, with its measured error."""
+
+    @classmethod
+    def missing(cls, count: int, width: int) -> "Embeddings":
+        records, nowhere = np.zeros(count, RECORD), Vectors((), np.full(count, -1), width)
+        failures, hashes, measures = records["failure"], records["vector_hash"], records["measures"]
+        return cls(np.zeros(count, bool), failures, hashes, measures, nowhere, [])
 
 
 class EmbeddingCache:
@@ -66,7 +72,7 @@ class EmbeddingCache:
 
     def find(
         self, hashes: pl.Series, accepts: Callable[[Description], bool] = lambda _: True
-    ) -> Stored:
+    ) -> Embeddings:
         """Look images up under the runtimes that `accepts` allows, the most exact first."""
         shards = self._shards(accepts)
         while True:
@@ -80,7 +86,7 @@ class EmbeddingCache:
 
     def require(
         self, hashes: pl.Series, accepts: Callable[[Description], bool] = lambda _: True
-    ) -> Stored:
+    ) -> Embeddings:
         """As `find`, for images that were just stored. One that is gone must get no verdict."""
         stored = self.find(hashes, accepts)
         if lost := int((~stored.found & hashes.is_not_null().to_numpy()).sum()):
@@ -104,7 +110,7 @@ class EmbeddingCache:
             (path, how) for folder, how in runtimes for path in sorted(folder.glob("[!.]*.shard"))
         ]
 
-    def _gather(self, hashes: pl.Series, shards: list[tuple[Path, Description]]) -> Stored:
+    def _gather(self, hashes: pl.Series, shards: list[tuple[Path, Description]]) -> Embeddings:
         records, parts, runtimes = [], [], []
         for path, runtime in shards:
             if (opened := read_records(path)) is None:
@@ -113,12 +119,8 @@ class EmbeddingCache:
             records.append(opened[0])
             parts.append(opened[1])
             runtimes.append(runtime)
-        count = len(hashes)
         if not records:
-            nowhere = Vectors((), np.full(count, -1), self.width)
-            zeros = np.zeros(count, np.uint64)
-            measures = np.zeros(count, RECORD)["measures"]
-            return Stored(zeros > 0, np.zeros(count, np.int8), zeros, measures, nowhere, [])
+            return Embeddings.missing(len(hashes), self.width)
 
         index = (
             pl.concat(map(hashes_of, records))
@@ -135,7 +137,7 @@ class EmbeddingCache:
         chosen = np.concatenate(records)[row]
         failures = np.where(found, chosen["failure"], 0).astype(np.int8)
         at = addresses(np.searchsorted(used, shard), row - starts[shard])
-        return Stored(
+        return Embeddings(
             found,
             failures,
             chosen["vector_hash"].copy(),

@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from curation.runs.record import Json, Role
 from curation.runs.run import Run
 from curation.runs.wording import printable
 
@@ -11,8 +12,6 @@ EXAMPLES = 10
 ABSENT = "not_in_input"
 """Stands for the status of something that one of the runs never saw."""
 _DATASET = ("fingerprint", "images", "identities", "path")
-
-Json = dict[str, Any]
 
 
 def diff(old: Run, new: Run) -> Json:
@@ -94,9 +93,12 @@ def _groups(run: Run) -> Json:
     return {name: group["identities"] for name, group in run.record["counts"]["groups"].items()}
 
 
-def _datasets(old: Run, new: Run, role: str) -> Json:
+def _datasets(old: Run, new: Run, role: Role) -> Json:
     def by_name(run: Run) -> Json:
-        return {each["name"]: {key: each[key] for key in _DATASET} for each in run.record[role]}
+        return {
+            each["name"]: {key: value for key, value in each.items() if key in _DATASET}
+            for each in run.record[role]
+        }
 
     return _changes(by_name(old), by_name(new))
 

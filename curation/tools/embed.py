@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from curation.config.settings import Dataset, EmbedSettings
-from curation.datasets.embedding import QUALITY_COLUMNS, embed_dataset
+from curation.datasets.inputs import embed_alone
+from curation.datasets.reading import QUALITY_COLUMNS
 from curation.errors import InputError
+from curation.files.guard import Output
 from curation.images.prepare import MEASURES
 from curation.sources import EmbeddingTable, open_source, write_table
 from curation.store.shards import FAILURES
@@ -18,10 +20,11 @@ def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[st
     """Write the table, and say what went into it. Images without a face have no row."""
     if out.exists() and not (out.is_file() and _is_table(out)):
         raise InputError(f"{out} exists and is not an embedding table. Name a new .parquet file.")
-    embedded, model = embed_dataset(dataset, settings, out)
+    inputs = embed_alone(dataset, settings, [Output("--out", out)])
+    [embedded], model = inputs.all, inputs.model
     if model is None:
         raise InputError(f"{dataset.path} is an embedding table already.")
-    stored, items = embedded.stored, embedded.input.items
+    stored, items = embedded.embeddings, embedded.items
     failed = {name: int((stored.failures == code).sum()) for code, name in enumerate(FAILURES)}
     rows = np.flatnonzero(stored.failures < 0)
     if not len(rows):
@@ -33,7 +36,7 @@ def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[st
     metadata = {
         "model": model.name,
         "model_fingerprint": model.fingerprint,
-        "content": embedded.input.fingerprint,
+        "content": embedded.fingerprint,
         "runtimes": stored.runtimes,
         "failed": sum(failed.values()),
     }
@@ -41,8 +44,9 @@ def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[st
     table = table.hstack(
         pl.DataFrame(stored.measures[:, : len(MEASURES)], QUALITY_COLUMNS, orient="row")
     )
+    out.parent.mkdir(parents=True, exist_ok=True)
     write_table(out, table[rows], stored.vectors.select(rows), metadata)
-    counts = {"images": items.height, "rows": len(rows), "newly_embedded": embedded.new}
+    counts = {"images": items.height, "rows": len(rows), "newly_embedded": embedded.newly_embedded}
     return (
         {"path": str(out), "model": model.describe(), "runtimes": stored.runtimes} | counts | failed
     )

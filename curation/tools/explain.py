@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from curation.errors import InputError, suggest
+from curation.runs.reasons import Reason
 from curation.runs.run import Run
-from curation.runs.wording import meaning, plural, printable
+from curation.runs.wording import plural, printable
 
 LISTED = 20
 _INTERNAL = ("run_id", "format_version")
@@ -96,12 +97,12 @@ def _rows(table: pl.LazyFrame) -> list[Json]:
 
 
 def _verdict(row: Json, show_reference: bool) -> Json:
-    step, why = meaning(row["reason"])
+    reason = Reason.named(row["reason"])
     if row["status"] == "reference_overlap" and not show_reference:
         row = row | {
             column: None for column in ("matched_identity", "matched_key") if column in row
         }
-    return row | {"step": step, "why": why}
+    return row | {"step": reason.step, "why": reason.text}
 
 
 def _not_found(run: Run, name: str, source: str | None) -> str:

@@ -5,7 +5,6 @@ against the rest.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ import polars as pl
 
 from curation.algorithms.measures import nearest_other, some, threshold_for
 from curation.arrays import Ints
-from curation.pipeline.intake import Pools
-from curation.pipeline.pool import Pool
+from curation.pipeline.overlap_check import OverlapCheck
 from curation.store.memo import Memo
 
 STRANGERS = 1000, 10_000
@@ -23,42 +21,39 @@ MULTIPLICATIONS = 2e11
 
 
 def false_alarms(
-    pools: Pools, thresholds: Sequence[float], rate: float, cache: Path
+    check: OverlapCheck, thresholds: Sequence[float], rate: float
 ) -> dict[str, Any] | None:
     """Each check's rate at each threshold, and its threshold for `rate`. None without labels."""
-    references, margin = pools.references, pools.margin
-    labelled = [not part.input.items["identity"].has_nulls() for part in references.parts]
-    rows, index = references.people
-    identity = references.groups.owner[rows[index.starts[:-1]]]
-    whole = ~references.strays[rows[index.starts[:-1]]]
-    people = np.flatnonzero(np.array(labelled, bool)[references.part_of[identity]] & whole)
+    references, margin, first = check.references, check.margin, check.first_image
+    labelled = np.array([not each.items["identity"].has_nulls() for each in references.datasets])
+    named = labelled[references.dataset_of[references.index.owner[first]]]
+    people = np.flatnonzero(named & ~check.strays[first])
     if len(people) < 2:
         return None
-    key = "false alarms", references.fingerprint, labelled
-    checks = {}
-    for check, found in Memo(cache).cached(key, lambda: _nearest(references, people)).iter_rows():
+    key, rates = ("false alarms", references.fingerprint, labelled.tolist()), {}
+    nearest = Memo(check.settings.cache_folder).cached(key, lambda: _nearest(check, people))
+    for name, found in nearest.iter_rows():
         scores = np.array(found, np.float32)
-        checks[check] = {
+        rates[name] = {
             "strangers": len(scores),
             "rates": [float(np.mean(scores > np.float32(each - margin))) for each in thresholds],
             "threshold": threshold_for(scores + np.float32(margin), rate),
         }
     return {
-        "people": len(index),
+        "people": len(first),
         "images": len(references.vectors),
         "thresholds": list(thresholds),
         "rate": rate,
-        "checks": checks,
+        "checks": rates,
     }
 
 
-def _nearest(references: Pool, people: Ints) -> pl.DataFrame:
-    order, groups = references.people
-    vectors, every = references.vectors.select(order), np.ones(len(order), bool)
+def _nearest(check: OverlapCheck, people: Ints) -> pl.DataFrame:
+    vectors, index, centres = check.people.images, check.people.index, check.people.centres
+    assert index is not None
     # A stray may be a poor photo of its identity after all, so the two are never compared.
-    owner = references.groups.owner[order]
-    everyone = owner[groups.starts[:-1]]
-    centres, images = groups.centres(vectors, every), groups.rows(people, every)
+    everyone = check.references.index.owner[check.first_image]
+    owner, images = everyone[index.owner], index.rows(people, np.ones(len(vectors), bool))
 
     def affordable(items: Ints, gallery: int) -> Ints:
         return some(items, int(np.clip(MULTIPLICATIONS / gallery / vectors.width, *STRANGERS)))

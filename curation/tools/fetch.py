@@ -18,15 +18,14 @@ def fetch_models(job: Job, out: Path) -> dict[str, Any]:
     guard([Output("--out", out / name) for name in ("models--", ".deepface")], datasets)
     out.mkdir(parents=True, exist_ok=True)
     files: dict[str, Path] = {}
-    if not job.drawn:
-        settings = job.settings
-        names = [settings.model]
-        if any((each.align or settings.align) != "never" for each in job.sources + job.references):
-            names.append(settings.detector)
-        for name in filter(hub.NAMED.__contains__, names):
-            files[name] = hub.download(name, out)
-        if settings.labeller == "deepface":
-            files["deepface"] = _race_model(out)
+    settings = job.settings
+    names = [settings.model]
+    if any((each.align or settings.align) != "never" for each in job.sources + job.references):
+        names.append(settings.detector)
+    for name in filter(hub.NAMED.__contains__, names):
+        files[name] = hub.download(name, out)
+    if settings.labeller == "deepface":
+        files["deepface"] = _race_model(out)
     return {
         "models": {name: str(path) for name, path in files.items()},
         "environment": {"HF_HUB_CACHE": str(out), "DEEPFACE_HOME": str(out), "HF_HUB_OFFLINE": "1"},

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from curation.config.settings import Dataset, EmbedSettings
-from curation.datasets.embedding import embed_dataset
-from curation.datasets.reading import Table
+from curation.datasets.inputs import embed_alone
 from curation.errors import InputError
+from curation.files.guard import Output
 from curation.labels import groups
 from curation.labels.probe import Probe
 from curation.labels.supplied import read_training_labels
@@ -41,12 +41,13 @@ def make_probe(
     given = read_training_labels(labels) if labels else None
     if given is not None:
         groups.membership(given["ethnicity"].drop_nulls().unique().sort().to_list(), fold)
-    embedded, model = embed_dataset(dataset, settings, out, labels)
-    items = embedded.input.items.select("identity", "key", "content_hash", "ethnicity")
+    inputs = embed_alone(dataset, settings, [Output("--out", out)], {"--labels": labels})
+    [embedded] = inputs.all
+    items = embedded.items.select("identity", "key", "content_hash", "ethnicity")
     items = items.with_row_index("row")
     if given is not None:
         items = _join(items.drop("ethnicity"), given, f"{labels}", dataset.path)
-    usable = items.filter(embedded.stored.failures[items["row"].to_numpy()] < 0)
+    usable = items.filter(embedded.embeddings.failures[items["row"].to_numpy()] < 0)
     rows = _choose(usable.drop_nulls("ethnicity"))
     if rows.is_empty():
         raise InputError(
@@ -54,13 +55,10 @@ def make_probe(
             "columns file (or identity) and ethnicity."
         )
 
-    vectors = embedded.stored.vectors[rows["row"].to_numpy()]
+    vectors = embedded.embeddings.vectors[rows["row"].to_numpy()]
     fitted = fit_probe(vectors, rows["ethnicity"].to_numpy(), rows["person"].to_numpy(), fold)
-    named = embedded.input.metadata if isinstance(embedded.input, Table) else {}
-    tie = {
-        "embedder": model.name if model else named.get("model"),
-        "embedder_fingerprint": model.fingerprint if model else named.get("model_fingerprint"),
-    }
+    tie = dict(zip(("embedder", "embedder_fingerprint"), inputs.embedder, strict=True))
+    out.parent.mkdir(parents=True, exist_ok=True)
     fitted.probe.model_copy(update=tie).save(out)
     return tie | {
         "path": str(out),

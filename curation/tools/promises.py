@@ -11,7 +11,7 @@ from curation.algorithms.strays import find_strays
 from curation.arrays import Floats, Rows
 from curation.config.settings import Settings
 from curation.progress import track
-from curation.runs.schema import CLEAN, STATUSES
+from curation.runs.reasons import CLEAN, STATUSES
 from curation.store.vectors import Vectors
 
 ROUNDING = 2e-6
@@ -24,7 +24,7 @@ Problems = Iterator[str]
 
 
 @dataclass(frozen=True)
-class Files:
+class RunTables:
     manifest: pl.DataFrame
     images: pl.DataFrame
     identities: pl.DataFrame
@@ -32,7 +32,7 @@ class Files:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class CurrentData:
     """Datasets as they are now: `source`, `identity`, `key`, `content_hash`, and `row` in
     `vectors`, which is null for an image without an embedding."""
 
@@ -55,7 +55,7 @@ class Inputs:
         return [f"{source}: {identity}" for source, identity in names.iter_rows()], sums
 
 
-def budget(files: Files) -> Problems:
+def budget(files: RunTables) -> Problems:
     manifest, settings = files.manifest, files.settings
     if manifest.height > settings.budget:
         yield f"The manifest has {manifest.height:,} images, over a budget of {settings.budget:,}."
@@ -75,7 +75,7 @@ def budget(files: Files) -> Problems:
         yield from _any(growable, "have clean images left, though the budget is not full")
 
 
-def accounted_for(files: Files, sources: Inputs) -> Problems:
+def accounted_for(files: RunTables, sources: CurrentData) -> Problems:
     manifest, images, identities = files.manifest, files.images, files.identities
     inputs, distinct = sources.items, files.manifest.filter(~pl.col("repeat"))
     selected = images.filter(status="selected")
@@ -92,7 +92,10 @@ def accounted_for(files: Files, sources: Inputs) -> Problems:
         (_not_in(inputs, images), "are in the sources but have no row in images.parquet"),
         (_not_in(images, inputs), "have a row in images.parquet but are not in the sources"),
         (_repeated(images, _IMAGE), "have more than one row in images.parquet"),
-        (images.filter(~pl.col("status").is_in(STATUSES).fill_null(False)), "have no valid status"),
+        (
+            images.filter(~pl.col("status").is_in(list(STATUSES)).fill_null(False)),
+            "have no valid status",
+        ),
         (_not_in(selected, distinct), "are marked selected but are not in the manifest"),
         (_not_in(manifest, selected), "are in the manifest but are not marked selected"),
         (_repeated(distinct, _IMAGE), "are in the manifest twice"),
@@ -108,7 +111,7 @@ def accounted_for(files: Files, sources: Inputs) -> Problems:
         yield "The labels are not 0 to C-1, one for each identity."
 
 
-def unchecked(files: Files, sources: Inputs) -> Problems:
+def unchecked(files: RunTables, sources: CurrentData) -> Problems:
     """Why the centres of the manifest's identities cannot be computed as the run had them."""
     clean = files.images.filter(pl.col("status").is_in(CLEAN))
     clean = clean.join(files.manifest, on=_IDENTITY, how="semi")
@@ -116,7 +119,7 @@ def unchecked(files: Files, sources: Inputs) -> Problems:
     yield from _any(lost, "have changed or gone, so this could not be checked")
 
 
-def separation(files: Files, sources: Inputs) -> Problems:
+def separation(files: RunTables, sources: CurrentData) -> Problems:
     threshold = files.settings.identity_threshold
     for kind, images in _views(files):
         names, centres = sources.centres(sources.rows_of(images))
@@ -128,7 +131,7 @@ def separation(files: Files, sources: Inputs) -> Problems:
             )
 
 
-def no_overlap(files: Files, sources: Inputs, references: Inputs) -> Problems:
+def no_overlap(files: RunTables, sources: CurrentData, references: CurrentData) -> Problems:
     """Names only synthetic identities and images, never the real person."""
     real = references.rows_of(references.items)
     if real.is_empty():
@@ -159,7 +162,7 @@ def no_overlap(files: Files, sources: Inputs, references: Inputs) -> Problems:
             )
 
 
-def _people(real: pl.DataFrame, references: Inputs) -> pl.DataFrame:
+def _people(real: pl.DataFrame, references: CurrentData) -> pl.DataFrame:
     """Each image that is unlike the rest of its identity becomes an identity."""
     # In the order of a run's pool, on which a sample and any tie depend.
     first = pl.col("content_hash").min().over(_IDENTITY)
@@ -171,7 +174,7 @@ def _people(real: pl.DataFrame, references: Inputs) -> pl.DataFrame:
     return real.with_columns(identity=own).sort(_IMAGE)
 
 
-def _views(files: Files) -> list[tuple[str, pl.DataFrame]]:
+def _views(files: RunTables) -> list[tuple[str, pl.DataFrame]]:
     clean = files.images.filter(pl.col("status").is_in(CLEAN)).select(_IMAGE)
     clean = clean.join(files.manifest, on=_IDENTITY, how="semi")
     return [("clean", clean), ("selected", files.manifest)]

@@ -1,32 +1,34 @@
-"""Bring a finished run's inputs and embeddings back, through the store."""
+"""Bring a finished run's inputs back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from curation.config.messages import validated
 from curation.config.recipe import Job
 from curation.config.settings import Settings
+from curation.datasets.inputs import Inputs
+from curation.datasets.workers import open_workers
 from curation.errors import InputError
+from curation.pipeline.context import Context
+from curation.runs.record import Json
 from curation.runs.run import Run
 
 
-def job_of(run: Run, overrides: Mapping[str, Any]) -> Job:
-    """The run's job on this machine. Where it was computed then need not hold now."""
+@contextmanager
+def reopened(run: Run, overrides: Mapping[str, Any], model: Json | None) -> Iterator[Context]:
+    """The run's job on this machine, read but not embedded. It must have this `model`."""
+    # Where it was computed then need not hold now.
     anywhere = {"scheduler": None, "device": "auto", "workers": None}
     if run.settings.precision != "fp32":
         anywhere["precision"] = "auto"
     settings = validated(Settings, run.settings.model_dump() | anywhere | dict(overrides))
-    return Job(
-        name=run.record["recipe"],
-        sources=tuple(run.sources),
-        references=tuple(run.references),
-        settings=settings,
-    )
-
-
-def require_same_model(recorded: dict[str, Any] | None, fingerprint: str | None) -> None:
-    if recorded and recorded["fingerprint"] != fingerprint:
-        raise InputError(
-            f"The model is not the one that the run used ({recorded['name']}, SHA-256 "
-            f"{recorded['sha256']}). Pass that file as --model."
-        )
+    job = Job(sources=tuple(run.sources), references=tuple(run.references), settings=settings)
+    with open_workers(settings) as workers:
+        inputs = Inputs.read(job.sources, job.references, settings, workers)
+        if model and model["fingerprint"] != (inputs.model and inputs.model.fingerprint):
+            raise InputError(
+                f"The model is not the one that the run used ({model['name']}, SHA-256 "
+                f"{model['sha256']}). Pass that file as --model."
+            )
+        yield Context(job, inputs, workers)

@@ -1,63 +1,61 @@
 """`curate sweep`: a run's own steps again at other thresholds, from stored embeddings."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from curation.config.messages import validated
-from curation.config.recipe import Job
 from curation.config.settings import Settings
-from curation.datasets.embedding import count_missing
-from curation.datasets.workers import Workers, open_workers
 from curation.errors import InputError, suggest
-from curation.pipeline import stages
-from curation.pipeline.intake import Pools, embed_job, read_job
-from curation.pipeline.overlap import OverlapCheck
-from curation.pipeline.searches import screens_for
+from curation.pipeline.context import Context
+from curation.pipeline.curate import judge
+from curation.pipeline.pool import Pool
+from curation.pipeline.runner import Result
+from curation.pipeline.steps.embed import embed
 from curation.progress import track
+from curation.runs.record import Json
 from curation.runs.run import Run
-from curation.runs.schema import RECORDED_FROM
 from curation.tools.false_alarms import false_alarms
-from curation.tools.reopen import job_of, require_same_model
+from curation.tools.reopen import reopened
 
 THRESHOLDS = tuple(hundredths / 100 for hundredths in range(30, 71, 5))
 KINDS = ("identity", "overlap", "copy", "neighbour")
-
-Json = dict[str, Any]
 
 
 def sweep(
     run: Run, vary: Sequence[str], at: Sequence[float], rate: float, overrides: Mapping[str, Any]
 ) -> Json:
     """Vary one threshold at a time, with the others as the run had them."""
-    job = job_of(run, overrides)
     values, kinds = sorted(set(at or THRESHOLDS)), _kinds(run, vary)
     if not 0 < rate < 1:
         raise InputError(f"--false-alarm-rate is {rate:g}. Give a share between 0 and 1, as 0.01.")
-    trials = {
-        kind: [
-            validated(Settings, job.settings.model_dump() | {f"{kind}_threshold": value})
-            for value in sorted({*values, getattr(job.settings, f"{kind}_threshold")})
+    if (refine := run.record["refine"]) and refine["used"]:
+        raise InputError(
+            "This run's model was fine-tuned on what its thresholds kept, so other thresholds "
+            "would need another model. Sweep a run of the recipe without refine."
+        )
+    with reopened(run, overrides, run.record["model"]) as context:
+        own = context.settings
+        trials = [
+            (kind, value, validated(Settings, own.model_dump() | {f"{kind}_threshold": value}))
+            for kind in kinds
+            for value in sorted({*values, getattr(own, f"{kind}_threshold")})
         ]
-        for kind in kinds
-    }
-    kept: Json = {kind: [] for kind in kinds}
-    with open_workers(job.settings) as workers:
-        pools = _stored_pools(run, job, workers)
-        replay = _Replay(run, pools, job.settings, workers)
-        with track("sweep", sum(map(len, trials.values())), "thresholds") as advance:
-            for kind in kinds:
-                for settings in trials[kind]:
-                    heading = {"threshold": getattr(settings, f"{kind}_threshold")}
-                    heading["current"] = settings == job.settings
-                    kept[kind].append(heading | replay.outcome(settings))
-                    advance(1)
-    alarms = false_alarms(pools, values, rate, job.settings.cache_folder)
-    return {"kept": kept, "false_alarms": alarms, "notes": _notes(run, pools, alarms)}
+        _require_stored(run, context)
+        labels = run.identities.select("source", "identity", "ethnicity", "gender").collect()
+        pool, context = embed(replace(context, supplied=labels))
+        kept: Json = {kind: [] for kind in kinds}
+        cleaned: dict[str, Any] = {}
+        with track("sweep", len(trials), "thresholds") as advance:
+            for kind, value, settings in trials:
+                shared = {} if kind == "neighbour" else cleaned
+                outcome = _outcome(pool, context.with_settings(settings), shared)
+                kept[kind].append({"threshold": value, "current": settings == own} | outcome)
+                advance(1)
+    alarms = false_alarms(context.checks[0], values, rate) if context.checks else None
+    return {"kept": kept, "false_alarms": alarms, "notes": _notes(run, context.margin, alarms)}
 
 
 def _kinds(run: Run, vary: Sequence[str]) -> list[str]:
@@ -71,96 +69,49 @@ def _kinds(run: Run, vary: Sequence[str]) -> list[str]:
     )
 
 
-def _stored_pools(run: Run, job: Job, workers: Workers) -> Pools:
-    if (run.record.get("refine") or {}).get("used"):
-        raise InputError(
-            "This run's model was fine-tuned on what its thresholds kept, so other thresholds "
-            "would need another model. Sweep a run of the recipe without refine."
-        )
-    intake = read_job(job, workers, labels=False)
-    require_same_model(run.record["model"], intake.model.fingerprint if intake.model else None)
-    inputs = intake.sources + intake.references
-    for each in inputs:
-        if each.fingerprint != run.entry(each.dataset.name)["fingerprint"]:
+def _require_stored(run: Run, context: Context) -> None:
+    for each in context.inputs.all:
+        if each.fingerprint != run.entry(each.name)["fingerprint"]:
             raise InputError(
-                f"{each.dataset.path} has changed since the run. Curate it again, and sweep that."
+                f"{each.declared.path} has changed since the run. Curate it again, and sweep that."
             )
-    if intake.model and (missing := count_missing(inputs, intake.model, job.settings, workers)):
+    if missing := context.inputs.missing(context.settings, context.workers):
         raise InputError(
-            f"The store in {job.settings.cache_folder} lacks {missing:,} of the run's embeddings, "
-            "and sweep embeds nothing. Pass the run's store as --cache, or let `curate verify` "
-            "embed them again."
+            f"The store in {context.settings.cache_folder} lacks {missing:,} of the run's "
+            "embeddings, and sweep embeds nothing. Pass the run's store as --cache, or let "
+            "`curate verify` embed them again."
         )
-    return embed_job(intake, workers)
 
 
-@dataclass
-class _Replay:
-    """The stages of `rounds.run_round`, reusing whatever a trial's threshold does not touch."""
+def _outcome(pool: Pool, context: Context, cleaned: dict[str, Any]) -> Json:
+    """`cleaned` keeps the clean step's verdicts, for trials whose threshold it does not use."""
 
-    run: Run
-    pools: Pools
-    settings: Settings
-    workers: Workers
+    def runner(name: str, work: Callable[[], Result], /) -> Result:
+        if name == "clean" and not cleaned:
+            cleaned[name] = work()
+        return cleaned[name] if name in cleaned else work()
 
-    def outcome(self, settings: Settings) -> Json:
-        pools, own = self.pools, self.settings
-        limit = settings.overlap_threshold - pools.margin
-        screens = [replace(screen, threshold=limit) for screen in self._screens]
-        if settings.copy_threshold != own.copy_threshold or limit < self._searched_from:
-            screens = screens_for(pools, settings, self.workers)
-        state = self._cleaned
-        if settings.neighbour_threshold != own.neighbour_threshold:
-            state = stages.clean(pools.sources, settings)
-        state = stages.de_overlap(replace(state, settings=settings, labels=self._labels), screens)
-        try:
-            selection = stages.sample(stages.separate(state, pools.margin), screens)
-        except InputError as error:
-            return {"clean": None, "selected": None, "groups": {}, "refused": str(error)}
-
-        count = pools.sources.groups.count
-        selected = count(selection.chosen)
-        selected[selection.held_out] = 0
-        by_group = (
-            self._labels.select(group=pl.col("ethnicity").fill_null("unlabelled"))
-            .with_columns(images=selected)
-            .sort("group")
-            .partition_by("group")
-        )
-        return {
-            "clean": _counts(count(selection.images.open) * selection.identities.open),
-            "selected": _counts(selected),
-            "groups": {
-                rows["group"][0]: _counts(rows["images"].to_numpy())
-                for rows in by_group
-                if rows["images"].sum()
-            },
-        }
-
-    @cached_property
-    def _cleaned(self) -> stages.State:
-        return stages.clean(self.pools.sources, self.settings)
-
-    @cached_property
-    def _screens(self) -> list[OverlapCheck]:
-        return screens_for(self.pools, self.settings, self.workers)
-
-    @cached_property
-    def _searched_from(self) -> float:
-        return min(RECORDED_FROM, self.settings.overlap_threshold - self.pools.margin)
-
-    @cached_property
-    def _labels(self) -> pl.DataFrame:
-        on = ["source", "identity"]
-        labels = self.run.identities.select(*on, "ethnicity", "gender").collect()
-        return self.pools.sources.identities.join(labels, on, how="left", maintain_order="left")
+    try:
+        verdicts = judge(pool, context, runner)
+    except InputError as error:
+        return {"clean": None, "selected": None, "groups": {}, "refused": str(error)}
+    selected = pool.index.count(verdicts.images.with_status("selected"))
+    group = verdicts.labels["ethnicity"].fill_null("unlabelled")
+    return {
+        "clean": _counts(pool.index.count(verdicts.images.clean) * verdicts.identities.clean),
+        "selected": _counts(selected),
+        "groups": {
+            name: _counts(selected[(group == name).to_numpy()])
+            for name in group.filter(selected > 0).unique().sort()
+        },
+    }
 
 
 def _counts(images: np.ndarray) -> dict[str, int]:
     return {"identities": int(np.count_nonzero(images)), "images": int(images.sum())}
 
 
-def _notes(run: Run, pools: Pools, alarms: Json | None) -> list[str]:
+def _notes(run: Run, margin: float, alarms: Json | None) -> list[str]:
     notes = []
     if not run.references:
         notes.append("The run has no reference, so overlap with real people was not checked.")
@@ -173,6 +124,6 @@ def _notes(run: Run, pools: Pools, alarms: Json | None) -> list[str]:
             "Groups are the run's own labels. An identity that it dropped before labelling stays "
             "unlabelled here, which under --balance also changes the totals."
         )
-    if pools.margin:
-        notes.append(f"As in the run, each threshold is lowered by a margin of {pools.margin:.3f}.")
+    if margin:
+        notes.append(f"As in the run, each threshold is lowered by a margin of {margin:.3f}.")
     return notes

@@ -1,6 +1,5 @@
 """CBSR-Samsung's three validation sets, from the identities that a run held out."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -11,18 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from PIL import Image
 
-from curation.arrays import Ints, Pixels
+from curation.arrays import Ints
 from curation.errors import InputError
 from curation.evaluation.covering import CLEAR, cover
 from curation.evaluation.packs import write_pack
 from curation.evaluation.sampling import count_pairs, draw_pairs
-from curation.files.hashing import content_hash
 from curation.files.publishing import output_folder, publishing
+from curation.images.encode import png, suffix_of
+from curation.images.originals import changed_since_run
 from curation.images.prepare import Preparation
 from curation.models.devices import cores
-from curation.outputs.training_set import changed
 from curation.progress import counted
 from curation.runs.faces import Faces
 from curation.runs.run import Run
@@ -132,39 +130,31 @@ class _Painter:
         """Each image that a pair names, in every version that is needed."""
         used = images.with_row_index("row")[np.unique(rows)]
         for (source,), own in used.partition_by("source", as_dict=True).items():
-            listing, preparation = self.faces.listing(source), self.faces.preparation(source)
-            if self.detector and preparation.detector:
-                preparation = preparation.model_copy(update={"detector": self.detector})
+            originals = self.faces.originals(source, self.detector)
             parts = counted(own.iter_slices(256), f"paint {source}", own.height)
             with ThreadPoolExecutor(cores()) as threads:
                 for part in parts:
-                    files = listing.reader.read(self.faces.locate(source, part["key"]))
-                    work = [preparation] * len(files), part.iter_rows(named=True), files
+                    located = self.faces.locate(source, part["key"])
+                    files = originals.read(located.with_columns(part["content_hash"]))
+                    work = [originals.preparation] * len(files), part.iter_rows(named=True), files
                     yield from threads.map(self._versions, *work)
 
     def _versions(
         self, preparation: Preparation, image: dict[str, Any], data: bytes | None
     ) -> tuple[int, dict[str, _File]]:
         face, digest = preparation.prepare(data), image["content_hash"]
-        if data is None or content_hash(data) != digest or isinstance(face, str):
-            raise changed(image["source"], f"{image['key']} is not the image it was")
+        if data is None or isinstance(face, str):
+            raise changed_since_run(image["source"], f"{image['key']} has no usable face")
         stem = f"{image['person']:05}/{digest}"
-        plain = data if face.unchanged else _png(face.pixels)
-        ending = "png" if plain.startswith(b"\x89PNG") else "jpg"
-        versions = {CLEAR: _File(f"images/plain/{stem}.{ending}", plain)}
+        plain = data if face.unchanged else png(face.pixels)
+        versions = {CLEAR: _File(f"images/plain/{stem}.{suffix_of(plain)}", plain)}
         for name, kind in SETS.items():
             if kind != CLEAR and image["row"] in self.seconds:
                 pixels, _, coverage = cover(
                     face.pixels, digest, kind, preparation.detector, self.seed
                 )
-                versions[kind] = _File(f"images/{name}/{stem}.png", _png(pixels), coverage)
+                versions[kind] = _File(f"images/{name}/{stem}.png", png(pixels), coverage)
         return image["row"], versions
-
-
-def _png(pixels: Pixels) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG", compress_level=1)
-    return file.getvalue()
 
 
 def _owned(folder: Path) -> set[str] | None:

@@ -7,17 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from curation.config.settings import Settings
-from curation.datasets.embedding import Embedded, embed
-from curation.datasets.reading import check_models, open_datasets, read
-from curation.datasets.workers import open_workers
+from curation.datasets.loaded import LoadedDataset
 from curation.errors import InputError
-from curation.pipeline.intake import reference_failures
 from curation.runs.run import Run
 from curation.store.memo import Memo
 from curation.store.vectors import Vectors
 from curation.tools import promises
-from curation.tools.reopen import job_of, require_same_model
+from curation.tools.reopen import reopened
 
 PROMISES = ("budget", "separation", "no_overlap", "accounted_for")
 
@@ -46,7 +42,7 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
         return result
     if changed:
         broken["accounted_for"].append(f"Changed since it was written: {', '.join(changed)}.")
-    files = promises.Files(tables[0], tables[1], tables[2], run.settings)
+    files = promises.RunTables(tables[0], tables[1], tables[2], run.settings)
     sources, references, blind = _inputs(run, overrides, run.record["model"])
     broken["budget"] += promises.budget(files)
     broken["accounted_for"] += promises.accounted_for(files, sources)
@@ -55,9 +51,7 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
     broken["separation"] += promises.separation(files, sources)
     broken["no_overlap"] += promises.no_overlap(files, sources, references)
     if (refine := run.record.get("refine")) and refine["used"]:
-        first = refine["first_settings"]
-        if run.record["drawn"]:
-            first = first | {"model": str(run.path / first["model"])}
+        first = refine["first_settings"] | {"model": run.locate(refine["first_settings"]["model"])}
         inputs = _inputs(run, dict(overrides) | first, refine["first_model"])
         problems = promises.no_overlap(files, *inputs[:2])
         broken["no_overlap"] += [f"By the first round's model: {each}" for each in problems]
@@ -66,31 +60,24 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
 
 def _inputs(
     run: Run, overrides: Mapping[str, Any], recorded_model: dict[str, Any] | None
-) -> tuple[promises.Inputs, promises.Inputs, list[str]]:
-    job = job_of(run, overrides)
-    opened = open_datasets(job.sources, reference=False)
-    opened += open_datasets(job.references, reference=True)
-    model = check_models(opened, job.settings)
-    require_same_model(recorded_model, model.fingerprint if model else None)
-    with open_workers(job.settings) as workers:
-        inputs = [read(each, job.settings, workers, check_colours=True) for each in opened]
-        embedded = list(embed(inputs, model, job.settings, workers))
-    count, width = len(job.sources), embedded[0].stored.vectors.width
-    blind = [problem for each in embedded[count:] for problem in _blind(run, each, job.settings)]
-    return _joined(embedded[:count], width), _joined(embedded[count:], width), blind
+) -> tuple[promises.CurrentData, promises.CurrentData, list[str]]:
+    with reopened(run, overrides, recorded_model) as context:
+        inputs = context.inputs.embedded(context.settings, context.workers)
+    width = inputs.sources[0].embeddings.vectors.width
+    blind = [problem for each in inputs.references for problem in _blind(run, each, context.memo)]
+    return _joined(inputs.sources, width), _joined(inputs.references, width), blind
 
 
-def _blind(run: Run, reference: Embedded, settings: Settings) -> Iterator[str]:
+def _blind(run: Run, now: LoadedDataset, memo: Memo) -> Iterator[str]:
     """Why a reference no longer stands for all the people that the run was checked against."""
-    now, (failed, total) = reference.input, reference_failures(reference)
-    then = run.entry(now.dataset.name)
+    (failed, total), then = now.failures, run.entry(now.name)
     if failed > then["failed"]:
         yield (
             f"This could not be checked: {failed:,} of the {total:,} images of {then['name']} are "
             f"unreadable or show no face, where the run had {then['failed']:,}."
         )
     elif now.fingerprint != then["fingerprint"]:
-        seen = Memo(settings.cache_folder).get(("content", then["fingerprint"]))
+        seen = memo.get(("content", then["fingerprint"]))
         if seen is None or seen.drop_nulls().join(now.contents(), on="hash", how="anti").height:
             yield (
                 f"This could not be checked: {then['name']} has changed since the run, and may "
@@ -98,12 +85,12 @@ def _blind(run: Run, reference: Embedded, settings: Settings) -> Iterator[str]:
             )
 
 
-def _joined(parts: Sequence[Embedded], width: int) -> promises.Inputs:
-    vectors = Vectors.joined([part.stored.vectors for part in parts], width)
+def _joined(parts: Sequence[LoadedDataset], width: int) -> promises.CurrentData:
+    vectors = Vectors.joined([part.embeddings.vectors for part in parts], width)
     names = ("source", "identity", "key", "content_hash")
     frames = [pl.DataFrame(schema=dict.fromkeys(names, pl.String))]
     for part in parts:
-        identity, source = pl.coalesce("identity", "key"), pl.lit(part.input.dataset.name)
-        frames.append(part.input.items.with_columns(identity, source=source).select(names))
+        identity, source = pl.coalesce("identity", "key"), pl.lit(part.name)
+        frames.append(part.items.with_columns(identity, source=source).select(names))
     row = pl.when(pl.Series(vectors.at >= 0)).then(pl.Series(np.arange(len(vectors))))
-    return promises.Inputs(pl.concat(frames).with_columns(row=row), vectors)
+    return promises.CurrentData(pl.concat(frames).with_columns(row=row), vectors)

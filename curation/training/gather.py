@@ -29,7 +29,7 @@ def gather(
     sets = [TrainingSet.unscreened(faces, each, detector) for each in real]
     sets = sets or [TrainingSet.unscreened(faces, None, detector)]
     # Each set starts with the manifest, which is taken from the first alone.
-    sets = list({each.parts[-1].name: each for each in sets}.values())
+    sets = list({each.parts[-1].originals.name: each for each in sets}.values())
     path = folder / f"{fingerprint(sorted(map(_fingerprint, sets)), landmarks)}.crops"
     with FileLock(folder / "lock"):
         while (found := StagedFaces.open(path)) is None:
@@ -44,7 +44,7 @@ def _fingerprint(images: TrainingSet) -> str:
     """The run's images by content. Real ones are not hashed, so they go by their stamps."""
     own = images.rows.filter(real=False).select("label", "content_hash").sort("*")
     stamps = [part.located["stamp"].sort().to_pylist() for part in images.parts if part.real]
-    preparations = [part.preparation.fingerprint for part in images.parts]
+    preparations = [part.originals.preparation.fingerprint for part in images.parts]
     return fingerprint(content_hash(own.write_csv().encode()), stamps, preparations)
 
 
@@ -57,7 +57,7 @@ def _crops(sets: Sequence[TrainingSet], landmarks: bool) -> Iterator[Crop]:
 
 
 def _crop(images: TrainingSet, first_label: int, landmarks: bool, sample: Sample) -> Crop:
-    detector = images.parts[images.places[sample.row, 0]].preparation.detector
+    detector = images.parts[images.places[sample.row, 0]].originals.preparation.detector
     points = find_landmarks(sample.pixels, detector) if landmarks and detector else None
     label = first_label + int(images.labels[sample.row])
     return Crop(label, sample.pixels, sample.original, TEMPLATE if points is None else points)

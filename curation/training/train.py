@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from curation.config.settings import Dataset, EmbedSettings
+from curation.config.settings import EmbedSettings
 from curation.config.training import TrainOptions
 from curation.errors import InputError
 from curation.files.atomic import private_folder
@@ -31,7 +31,7 @@ SNAPSHOT = "snapshot.pt"
 
 def train(
     run: str | Path,
-    real: Sequence[Dataset | str],
+    real: Sequence[str],
     options: TrainOptions,
     settings: EmbedSettings,
     out: str | Path,
@@ -51,14 +51,13 @@ def train(
     if out.exists():
         raise InputError(f"{out} exists, and is left alone. Delete it, or choose another --out.")
     device = resolve_device(settings.device)
-    paths = [each.path if isinstance(each, Dataset) else each for each in real]
     detector = settings.detector if "detector" in settings.model_fields_set else None
     originals = Faces(opened)
-    originals.guard(Output("--out", out), paths, model=settings.model, detector=detector)
+    originals.guard(Output("--out", out), real, model=settings.model, detector=detector)
     network, start = _first_network(options, settings)
     with _workshop(out) as folder:
         # Before the processes join, since those that wait for the crops would time out.
-        faces = gather(originals, paths, folder, detector, landmarks="occlusion" in options.augment)
+        faces = gather(originals, real, folder, detector, landmarks="occlusion" in options.augment)
         with open_hardware(device, settings.precision, settings.workers) as hardware:
             job = options.model_dump() | {
                 "model": start,

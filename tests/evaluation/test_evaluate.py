@@ -13,6 +13,7 @@ import curation
 from curation import api, validation_sets
 from curation.arrays import unit
 from curation.cli import main
+from curation.config.catalog import DEMO_SETTINGS
 from curation.config.settings import EmbedSettings
 from curation.drawn import inputs
 from curation.errors import InputError
@@ -181,9 +182,7 @@ def test_too_few_held_out_images_get_the_number_that_would_do(run, tmp_path):
         InputError, match=f"--holdout, or pass --pairs {(sizes * (sizes - 1)).sum() // 2}"
     ):
         validation_sets(run, tmp_path / "sets")
-    none = curation.clean(
-        run.sources[0].path, tmp_path / "run", model=DRAWN.model, **inputs.SETTINGS
-    )
+    none = curation.clean(run.sources[0].path, tmp_path / "run", model=DRAWN.model, **DEMO_SETTINGS)
     with pytest.raises(InputError, match="holds no identity out"):
         validation_sets(none, tmp_path / "sets")
 

@@ -8,7 +8,7 @@ import yaml
 
 import curation
 from curation import InputError
-from curation.runs.run import REFINED
+from curation.pipeline.refine import REFINED
 
 
 @pytest.fixture

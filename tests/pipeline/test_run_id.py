@@ -5,7 +5,7 @@ import polars as pl
 
 import curation
 from curation.config.settings import Settings
-from curation.datasets.embedding import QUALITY_COLUMNS
+from curation.datasets.reading import QUALITY_COLUMNS
 from curation.files import hashing
 from curation.sources import write_table
 from tests.planted import People, table, write

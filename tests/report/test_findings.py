@@ -9,8 +9,7 @@ import pytest
 import curation
 from curation.report.contact_sheet import contact_sheet
 from curation.runs.privacy import with_withheld
-from tests.planted import People, poor_photo, unit, write
-from tests.report.conftest import REAL_NAME
+from tests.planted import REAL_NAME, People, poor_photo, unit, write
 
 
 def text(run, start="<body", end="</html>"):
@@ -63,13 +62,13 @@ def test_the_histograms_hold_every_score_and_draw_the_threshold_at_its_tick(plan
     assert f'class="limit" d="M{tick} ' in chart
 
 
-def test_a_collapsed_and_skewed_generator_is_named_and_a_sound_one_is_not(curate):
+def test_a_collapsed_and_skewed_generator_is_named_and_a_sound_one_is_not(curate_sources):
     people = People(3, width=256)
     face = people.person()
     collapsed = {f"c{n}": people.near(face, 0.8, 4) for n in range(15)}
     sound = people.crowd(12)
     groups = dict.fromkeys(collapsed, "black") | dict.fromkeys(sound, "white")
-    found = findings(curate("run", {"gan": collapsed, "diffusion": sound}, groups))
+    found = findings(curate_sources("run", {"gan": collapsed, "diffusion": sound}, groups))
     assert found.startswith("Findings serious Overlap with real people was not checked.")
     assert "14 are nearest to one face" in found and "The identities of gan are crowded" in found
     assert "falls hardest on the black group" in found and "are labelled white" in found
@@ -85,20 +84,22 @@ def test_images_that_vary_less_than_real_ones_are_a_finding(tmp_path):
 
 
 @pytest.mark.parametrize("count", [1, 2])
-def test_the_smallest_runs_get_a_report(curate, count):
+def test_the_smallest_runs_get_a_report(curate_sources, count):
     sources = {
         "gan": People().crowd(count, images=1),
         "vae": {"same": People().crowd(1, 1)["p000"]},
     }
-    page = text(curate("run", sources, min_images=1))
+    page = text(curate_sources("run", sources, min_images=1))
     assert f"of {count} identit" in page and "nan" not in page.split()
 
 
-def test_a_balanced_run_shows_what_each_group_lacks(curate):
+def test_a_balanced_run_shows_what_each_group_lacks(curate_sources):
     pool = People().crowd(12, images=4)
     groups = dict(zip(pool, ["black"] * 2 + ["white"] * 10, strict=True))
     shares = {"black": 0.5, "white": 0.5}
-    run = curate("run", {"gan": pool}, groups, balance="identities", shares=shares, budget=80)
+    run = curate_sources(
+        "run", {"gan": pool}, groups, balance="identities", shares=shares, budget=80
+    )
     table = text(run, '<section id="groups"', "</section>").partition("Shortfall by group")[2]
     assert "black 50.0% 2 2 8 32 8 8 white" in table
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curation.algorithms import measures
-from curation.pipeline import evidence
+from curation.pipeline.results import evidence
 from tests.planted import People, unit
 
 
@@ -27,12 +27,12 @@ def by_definition(identities):
     }
 
 
-def test_the_recorded_measures_follow_their_definitions(curate):
+def test_the_recorded_measures_follow_their_definitions(curate_sources):
     people = People(1, width=512)
     pool = people.crowd(20)
     pool["twin"] = people.near(unit(pool["p000"].sum(axis=0)), 0.85, 5)
     pool["p001"][:2] = [people.person(), people.person()]
-    run = curate("run", {"gan": pool}, budget=100)
+    run = curate_sources("run", {"gan": pool}, budget=100)
     keys = run.manifest.group_by("identity").agg("key").collect()
     selected = [pool[name][[int(key[-3:]) for key in own]] for name, own in keys.iter_rows()]
 
@@ -43,10 +43,10 @@ def test_the_recorded_measures_follow_their_definitions(curate):
     assert found["before"]["consistency"] < found["after"]["consistency"] == 1
 
 
-def test_a_large_source_is_sampled_and_the_page_says_so(curate, monkeypatch):
+def test_a_large_source_is_sampled_and_the_page_says_so(curate_sources, monkeypatch):
     monkeypatch.setattr(evidence, "MEASURED_IDENTITIES", 50)
     monkeypatch.setattr(evidence, "MULTIPLICATIONS", 1)
-    run = curate("run", {"gan": People().crowd(120, images=3)})
+    run = curate_sources("run", {"gan": People().crowd(120, images=3)})
     page = (run.path / "report.html").read_text()
     assert run.entry("gan")["measures"]["before"]["identities"] == 50
     assert "a seeded sample" in page

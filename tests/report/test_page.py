@@ -12,13 +12,13 @@ from PIL import Image
 
 import curation
 from curation import InputError
+from curation.config.catalog import DEMO_SETTINGS
 from curation.drawn import inputs
 from curation.drawn.drawing import draw
 from curation.drawn.people import Person, Scene
 from curation.report.contact_sheet import contact_sheet
 from curation.runs.faces import Faces
-from tests.planted import row
-from tests.report.conftest import REAL_NAME
+from tests.planted import REAL_NAME, row
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}}<h1>"
 FLAGS = (
@@ -55,7 +55,7 @@ def drawn(tmp_path_factory):
     shutil.copy(add(reference / f"{REAL_NAME}_2/odd.png", next(cast)), source / "id2/copy.png")
     add(source / "id3/stranger.png", next(cast))
     (source / "id4/cut.png").write_bytes(b"\x89PNG")
-    settings = inputs.SETTINGS | {
+    settings = DEMO_SETTINGS | {
         "model": inputs.MODEL,
         "cache": folder / "cache",
         "quality": "off",

@@ -14,12 +14,13 @@ from PIL import Image
 import curation
 from benchmarks import does_curation_help
 from curation.cli import main
+from curation.config.catalog import DEMO_SETTINGS
 from curation.drawn import inputs
 from curation.models.loading.checkpoint import load_network, save_network
 from curation.training.gather import gather
 
 QUICK = ["--steps", "3", "--batch-size", "8", "--precision", "fp32", "--json"]
-SETTINGS = inputs.SETTINGS | {"model": str(inputs.MODEL), "budget": 180}
+SETTINGS = DEMO_SETTINGS | {"model": str(inputs.MODEL), "budget": 180}
 
 
 @pytest.fixture(scope="module")

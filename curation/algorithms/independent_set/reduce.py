@@ -11,18 +11,18 @@ MOST_VISITS = 300_000
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Reduced:
     """What the reductions could not decide."""
 
     vertices: Ints
     weights: Ints
     """The vertices' weights, less what has gone into `secured`."""
     secured: int
-    """The best answer weighs this much more than the kernel's best."""
+    """The best answer weighs this much more than the reduced's best."""
     deferred: list[int]
 
     def lift(self, graph: Graph, chosen: Mask) -> Mask:
-        """From an answer for the kernel to one for the whole graph."""
+        """From an answer for the reduced to one for the whole graph."""
         kept = np.zeros(len(graph), bool)
         kept[self.vertices[chosen]] = True
         for vertex in reversed(self.deferred):
@@ -30,7 +30,7 @@ class Kernel:
         return kept
 
 
-def reduce(graph: Graph, weights: Ints) -> Kernel:
+def reduce(graph: Graph, weights: Ints) -> Reduced:
     """Take out each vertex whose neighbours all conflict with each other, or weigh less in all.
 
     At most one of such a clique is kept, so the vertex's weight is secured either way. A neighbour
@@ -67,7 +67,7 @@ def reduce(graph: Graph, weights: Ints) -> Kernel:
                 alive[gone] = False
                 degree[graph.neighbours[gone]] -= 1
                 due[graph.neighbours[gone]] = True
-    return Kernel(np.flatnonzero(alive), weights[alive], secured, deferred)
+    return Reduced(np.flatnonzero(alive), weights[alive], secured, deferred)
 
 
 def clique_bound(graph: Graph, weights: Ints) -> Ints:

@@ -75,24 +75,24 @@ def heaviest_set(graph: Graph, weights: Ints, start: Mask, solver: Solver, heat:
     Args:
         heat: For the local search; 0 spends next to nothing on it.
     """
-    kernel = reduce(graph, weights)
-    core, chosen = graph.among(kernel.vertices), start[kernel.vertices]
-    bound = np.bincount(core.component, clique_bound(core, kernel.weights)).astype(np.int64)
+    reduced = reduce(graph, weights)
+    core, chosen = graph.among(reduced.vertices), start[reduced.vertices]
+    bound = np.bincount(core.component, clique_bound(core, reduced.weights)).astype(np.int64)
     edges = np.bincount(core.component, core.degree).astype(np.int64) // 2
-    chosen = anneal(core, kernel.weights, chosen, heat, effort=heat > 0)
-    found = np.bincount(core.component, kernel.weights * chosen)
+    chosen = anneal(core, reduced.weights, chosen, heat, effort=heat > 0)
+    found = np.bincount(core.component, reduced.weights * chosen)
     for part in np.argsort(edges, kind="stable"):
         if found[part] == bound[part] or not solver.can_try(edges[part]):
             continue
         members = np.flatnonzero(core.component == part)
         model, variables = solver.model(core.among(members))
-        answer = solver.maximise(model, variables, weighted(variables, kernel.weights[members]))
+        answer = solver.maximise(model, variables, weighted(variables, reduced.weights[members]))
         if answer:
             bound[part] = min(bound[part], answer.bound)
-            if kernel.weights[members] @ answer.kept > found[part]:
+            if reduced.weights[members] @ answer.kept > found[part]:
                 chosen[members] = answer.kept
-    kept = heavier(graph, weights, kernel.lift(graph, chosen), start)
-    return Answer(kept, kernel.secured + int(bound.sum()))
+    kept = heavier(graph, weights, reduced.lift(graph, chosen), start)
+    return Answer(kept, reduced.secured + int(bound.sum()))
 
 
 def most_images(graph: Graph, worth: Ints, sizes: Ints, start: Mask, solver: Solver) -> Mask:

@@ -35,6 +35,9 @@ class Matches(NamedTuple):
     """A proven upper bound on the best similarity: `score`, or else at most the floor.
     Unlike the others, its value depends on how the search was made, so publish it nowhere."""
 
+    def at(self, rows: Ints) -> "Matches":
+        return Matches(self.index[rows], self.score[rows], self.ceiling[rows])
+
 
 class Gallery:
     """Unit vectors to search. Holds at most a byte for each value, and reads rows back to score."""

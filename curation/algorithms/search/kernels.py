@@ -1,9 +1,8 @@
 """Exact products of int8 codes: by torch or ONNX Runtime where fast, and else by NumPy."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -15,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from curation.algorithms.search.codes import FLOAT_COST
 from curation.arrays import Floats, Ints
+from curation.parallel import bounded_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -66,14 +66,7 @@ class Kernel:
         cores = max((each["num_threads"] for each in blas.info()), default=os.cpu_count() or 1)
         cores = min(cores, self.most_threads)
         with blas.limit(limits=1), self._one_thread_each(), ThreadPoolExecutor(cores) as pool:
-            # Little is queued, so that Ctrl-C has little to wait for.
-            running: deque[Future[Result]] = deque()
-            for item in items:
-                running.append(pool.submit(work, item))
-                if len(running) > cores + 1:
-                    yield running.popleft().result()
-            for future in running:
-                yield future.result()
+            yield from bounded_map(pool, work, items, lambda: cores + 1)
 
     @contextmanager
     def _one_thread_each(self) -> Iterator[None]:

@@ -27,7 +27,9 @@ class Occluder:
         rows = faces.rows.filter(~pl.col("real"))
         draws = draw(rows, options.seed) if options.occlude else np.zeros(0, np.uint64)
         chosen = np.zeros(len(faces), bool)
-        detector = options.detector or max(part.preparation.detector for part in faces.parts)
+        detector = options.detector or max(
+            part.originals.preparation.detector for part in faces.parts
+        )
         if options.occlude:
             chosen[choose(faces.labels[: rows.height], draws, options.occlude)] = True
             if not detector:

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import cv2
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
@@ -15,12 +14,13 @@ import pyarrow.parquet as pq
 from curation.arrays import FACE_SIZE
 from curation.config.messages import validated
 from curation.errors import CurationError
-from curation.files.hashing import content_hash
 from curation.files.publishing import output_folder, publishing
+from curation.images.encode import png, suffix_of
+from curation.images.originals import changed_since_run
 from curation.outputs.export import writers
 from curation.outputs.export.occlude import Occluder
 from curation.outputs.export.options import ExportOptions
-from curation.outputs.training_set import CHUNK, Sample, TrainingSet, changed
+from curation.outputs.training_set import CHUNK, Sample, TrainingSet
 from curation.progress import counted
 from curation.runs.faces import Faces
 from curation.runs.run import Run
@@ -63,7 +63,7 @@ def export(run: Run, out: Path, **settings: Any) -> dict[str, Any]:
             training = TrainingSet.unscreened(faces, options.real, options.detector)
             for part in training.parts:
                 if not part.real:
-                    _require_unchanged(faces, part.name)
+                    _require_unchanged(faces, part.originals.name)
             # Sources are read front to back, exports written by class or shuffled, and a real
             # set's classes known only once its failures are. So the images wait in a file.
             with tempfile.TemporaryFile(dir=folder) as spool:
@@ -97,12 +97,9 @@ def _require_unchanged(faces: Faces, name: str) -> None:
     now = listing.items.join(then, on=["identity", "key"], maintain_order="left")
     gone, new = then.height - now.height, listing.items.height - now.height
     if gone or new:
-        raise changed(name, f"{gone:,} of its images are gone and {new:,} are new")
+        raise changed_since_run(name, f"{gone:,} of its images are gone and {new:,} are new")
     for rows in counted(now.iter_slices(CHUNK), f"check {name}", now.height):
-        files = listing.reader.read(rows)
-        for key, expected, data in zip(rows["key"], rows["content_hash"], files, strict=True):
-            if (None if data is None else content_hash(data)) != expected:
-                raise changed(name, f"{key} is not the image it was")
+        faces.originals(name).read(rows)
 
 
 def _encode(training: TrainingSet, occluder: Occluder, spool: BinaryIO) -> pl.DataFrame:
@@ -110,23 +107,17 @@ def _encode(training: TrainingSet, occluder: Occluder, spool: BinaryIO) -> pl.Da
 
     def encode(sample: Sample) -> tuple[int, bytes, tuple[Any, ...]]:
         if occluded := occluder(sample):
-            return sample.row, _png(occluded.pixels), (False, occluded.kind, occluded.coverage)
-        data = sample.original or _png(sample.pixels)
+            return sample.row, png(occluded.pixels), (False, occluded.kind, occluded.coverage)
+        data = sample.original or png(sample.pixels)
         return sample.row, data, (sample.original is not None, None, None)
 
     found = []
     for row, data, notes in training.each("encode", encode):
-        suffix = "png" if data.startswith(b"\x89PNG") else "jpg"
-        found.append((row, spool.tell(), len(data), suffix, *notes))
+        found.append((row, spool.tell(), len(data), suffix_of(data), *notes))
         spool.write(data)
     encoded = pl.DataFrame(found, _ENCODED, orient="row").sort("row")
     usable = np.isin(np.arange(len(training)), encoded["row"].to_numpy())
     return training.keep(usable).rows.hstack(encoded)
-
-
-def _png(pixels: np.ndarray) -> bytes:
-    """Lossless, so that a trainer gets exactly the pixels that were curated."""
-    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
 def _write(

@@ -6,8 +6,7 @@ import pytest
 
 import curation
 from curation import InputError
-from tests.planted import People, unit, write
-from tests.report.conftest import REAL_NAME
+from tests.planted import REAL_NAME, People, unit, write
 
 
 @pytest.mark.parametrize(
@@ -79,11 +78,11 @@ def test_wrong_options_are_refused(planted, cli, arguments):
     assert (status, out) == (2, "") and arguments[1] in message
 
 
-def test_a_threshold_that_stops_a_run_does_not_stop_the_sweep(curate):
+def test_a_threshold_that_stops_a_run_does_not_stop_the_sweep(curate_sources):
     people = People()
     face = people.person()
     pool = {f"p{n}": people.near(people.near(face, 0.65), 0.95, 4) for n in range(6)}
-    run = curate("run", {"gan": pool}, holdout=2, identity_threshold=0.7)
+    run = curate_sources("run", {"gan": pool}, holdout=2, identity_threshold=0.7)
     result = curation.sweep(run, at=[0.2])
     low, own = result["kept"]["identity"]
     assert "--holdout 2" in low["refused"] and own["selected"]["identities"] == 4

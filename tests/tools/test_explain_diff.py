@@ -5,8 +5,7 @@ import sys
 import pytest
 
 import curation
-from tests.planted import People, unit
-from tests.report.conftest import REAL_NAME
+from tests.planted import REAL_NAME, People, unit
 
 
 @pytest.mark.parametrize(
@@ -55,11 +54,11 @@ def test_a_near_miss_gets_a_suggestion(planted, cli, typed, meant):
     assert status == 2 and f"'{meant}'" in message
 
 
-def test_a_name_in_two_sources_gets_two_answers_and_odd_names_stay_text(curate, cli):
+def test_a_name_in_two_sources_gets_two_answers_and_odd_names_stay_text(curate_sources, cli):
     odd = "a\x1b[2J\nb"
     sources = {name: People(n).crowd(4) for n, name in enumerate(("gan", "vae"))}
     sources["gan"][odd] = People(7).crowd(1)["p000"]
-    run = curate("run", sources)
+    run = curate_sources("run", sources)
     assert [each["source"] for each in curation.explain(run, "p001")] == ["gan", "vae"]
     assert [each["source"] for each in curation.explain(run, "p001", "vae")] == ["vae"]
     assert [each["source"] for each in curation.explain(run, "vae/p001/002")] == ["vae"]
@@ -68,14 +67,17 @@ def test_a_name_in_two_sources_gets_two_answers_and_odd_names_stay_text(curate, 
     assert r"a\x1b[2J\nb" in out and "\x1b" not in out and "not checked" in out
 
 
-def test_diff_says_what_came_and_went_and_why(curate, cli):
+def test_diff_says_what_came_and_went_and_why(curate_sources, cli):
     people = People()
     before = people.crowd(10)
     after = {name: images.copy() for name, images in before.items() if name != "p000"}
     after["p001"] = after["p001"][:3]
     after["p002"][0] = people.near(unit(after["p002"].sum(axis=0)), 0.85)
     after |= people.crowd(3, prefix="new")
-    old, new = curate("old", {"gan": before}), curate("new", {"gan": after}, min_images=4)
+    old, new = (
+        curate_sources("old", {"gan": before}),
+        curate_sources("new", {"gan": after}, min_images=4),
+    )
 
     result = json.loads(cli("diff", old.path, new.path, "--json")[1])
     assert result == curation.diff(old, new) and not result["same"]
@@ -94,9 +96,9 @@ def test_diff_says_what_came_and_went_and_why(curate, cli):
     assert "overlap was not checked" in out
 
 
-def test_diff_follows_a_renamed_source_and_knows_a_repeat(curate):
+def test_diff_follows_a_renamed_source_and_knows_a_repeat(curate_sources):
     pool = People().crowd(5)
-    old, again, renamed = (curate(n, {name: pool}) for n, name in ("xa", "ya", "zb"))
+    old, again, renamed = (curate_sources(n, {name: pool}) for n, name in ("xa", "ya", "zb"))
     assert curation.diff(old, again)["same"]
     result = curation.diff(old, renamed)
     assert result["renamed"] == {"a": "b"}

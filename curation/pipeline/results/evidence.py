@@ -12,10 +12,10 @@ import polars as pl
 from curation.algorithms import measures
 from curation.algorithms.measures import Portraits, nearest_other, portraits, some
 from curation.arrays import Floats, Ints, Mask
+from curation.pipeline.context import Context
 from curation.pipeline.pool import Pool
-from curation.pipeline.tables import Tables
+from curation.pipeline.verdicts import Verdicts
 from curation.report.evidence import Evidence, Nearest
-from curation.runs.verdicts import NEAR_IDENTITY, Reason
 
 MEASURED_IDENTITIES = 10_000
 """Of each source. Uniqueness falls as a set grows, so larger sources compare at this size."""
@@ -27,34 +27,34 @@ MULTIPLICATIONS = 4e10
 """The most that one search may take."""
 
 
-def gather(tables: Tables) -> Evidence:
-    pool, selection = tables.state.pool, tables.selection
-    chosen = selection.chosen & ~np.isin(pool.groups.owner, selection.held_out)
-    embedded = pool.vectors.at >= 0
+def gather(pool: Pool, verdicts: Verdicts, context: Context) -> Evidence:
+    chosen, embedded = verdicts.images.with_status("selected"), pool.vectors.at >= 0
     scalars, strangers = {}, {}
-    for index, part in enumerate(pool.parts):
-        name, identities = part.input.dataset.name, np.flatnonzero(pool.part_of == index)
+    for number, dataset in enumerate(pool.datasets):
+        identities = np.flatnonzero(pool.dataset_of == number)
         sample = some(identities, MEASURED_IDENTITIES)
-        before, after = portraits(pool.vectors, pool.groups, sample, [embedded, chosen])
-        scalars[name] = {
+        all_images, selection = portraits(pool.vectors, pool.index, sample, [embedded, chosen])
+        scalars[dataset.name] = {
             "sampled": len(sample) < len(identities),
-            "before": _measures(before),
-            "after": _measures(after),
+            "before": _measures(all_images),
+            "after": _measures(selection),
         }
-        strangers[name] = _strangers(tables, identities)
-    scalars |= _real_people(tables.references)
-
-    reason = selection.identities.reason
-    entrants = np.flatnonzero(np.isin(reason, [Reason.NO_ROOM, *NEAR_IDENTITY]))
-    selected = np.flatnonzero(pool.groups.count(chosen))
+        strangers[dataset.name] = _strangers(pool, verdicts, identities)
+    fates = verdicts.identities
+    entrants = np.flatnonzero(fates.clean | fates.with_status("duplicate_identity"))
+    selected = np.flatnonzero(fates.with_status("selected"))
+    before, after = (_nearest_identities(pool, verdicts.centres, n) for n in (entrants, selected))
+    if not context.checks:
+        return Evidence(scalars, strangers, before, after)
+    references = context.checks[0].references
     return Evidence(
-        scalars,
+        scalars | _real_people(references),
         strangers,
-        _nearest_identities(pool, selection.roster.centres, entrants),
-        _nearest_identities(pool, selection.roster.centres, selected),
-        _nearest_copies(tables, chosen),
-        _chance(tables),
-        partial(_copies, pool, tables.references),
+        before,
+        after,
+        _nearest_copies(pool, references, chosen),
+        _chance(pool, context.checks[0].people.centres),
+        partial(_copies, pool, references),
     )
 
 
@@ -71,13 +71,13 @@ def _measures(subset: Portraits) -> dict[str, Any]:
 
 def _real_people(references: Pool) -> dict[str, Any]:
     """How much one real person's photos vary: the yardstick for a generator."""
-    found, groups = {}, references.groups
-    for index, part in enumerate(references.parts):
+    found, index = {}, references.index
+    for number, dataset in enumerate(references.datasets):
         people = some(
-            np.flatnonzero((references.part_of == index) & (groups.sizes > 1)), MEASURED_PEOPLE
+            np.flatnonzero((references.dataset_of == number) & (index.sizes > 1)), MEASURED_PEOPLE
         )
-        [real] = portraits(references.vectors, groups, people, [references.vectors.at >= 0])
-        found[part.input.dataset.name] = {
+        [real] = portraits(references.vectors, index, people, [references.vectors.at >= 0])
+        found[dataset.name] = {
             "identities": len(people),
             "consistency": real.consistency,
             "variety": real.variety,
@@ -85,20 +85,17 @@ def _real_people(references: Pool) -> dict[str, Any]:
     return found
 
 
-def _strangers(tables: Tables, identities: Ints) -> Floats:
+def _strangers(pool: Pool, verdicts: Verdicts, identities: Ints) -> Floats:
     """Some clean images against the centres of other identities."""
-    pool, clean = tables.state.pool, tables.selection.images.open
-    identities = some(identities[pool.groups.count(clean)[identities] > 0], STRANGERS)
-    rows = some(pool.groups.rows(identities, clean), STRANGERS)
-    scores = pool.vectors[rows] @ tables.selection.roster.centres[identities].T
-    return scores[pool.groups.owner[rows][:, None] != identities]
+    clean = verdicts.images.clean
+    identities = some(identities[pool.index.count(clean)[identities] > 0], STRANGERS)
+    rows = some(pool.index.rows(identities, clean), STRANGERS)
+    scores = pool.vectors[rows] @ verdicts.centres[identities].T
+    return scores[pool.index.owner[rows][:, None] != identities]
 
 
-def _chance(tables: Tables) -> float | None:
-    if not tables.screens:
-        return None
-    vectors, people = tables.state.pool.vectors, tables.screens[0].centres
-    images = vectors[some(np.flatnonzero(vectors.at >= 0), STRANGERS)]
+def _chance(pool: Pool, people: Floats) -> float:
+    images = pool.vectors[some(np.flatnonzero(pool.vectors.at >= 0), STRANGERS)]
     scores = images @ people[some(np.arange(len(people)), STRANGERS)].T
     return round(measures.chance_similarity(scores, len(people), BY_CHANCE), 3)
 
@@ -111,21 +108,15 @@ def _nearest_identities(pool: Pool, centres: Floats, among: Ints) -> Nearest:
     return Nearest(names[sample[found]].hstack(others).with_columns(score=score[found]), len(among))
 
 
-def _nearest_copies(tables: Tables, chosen: Mask) -> pl.DataFrame | None:
+def _nearest_copies(pool: Pool, references: Pool, chosen: Mask) -> pl.DataFrame | None:
     """The copy check looks only over its threshold. Small runs can afford to look under it."""
-    pool, references, rows = tables.state.pool, tables.references, np.flatnonzero(chosen)
+    rows = np.flatnonzero(chosen)
     count, width = references.vectors.shape
     if not 0 < len(rows) * count * width <= MULTIPLICATIONS / 4:
         return None
     index, score = _nearest_reference(pool.vectors[rows], references)
-    people = references.identities[references.groups.owner[index]]
-    return pool.identities.select("source", "identity")[pool.groups.owner[rows]].with_columns(
-        pool.column("key", rows),
-        score=score,
-        matched_source=people["source"],
-        matched_identity=people["identity"],
-        matched_key=references.column("key", index),
-    )
+    matched = references.names(index).select(pl.all().name.prefix("matched_"))
+    return pool.names(rows).hstack(matched).with_columns(score=score)
 
 
 def _copies(pool: Pool, references: Pool, hashes: list[str], limit: float) -> set[str]:
@@ -136,4 +127,4 @@ def _copies(pool: Pool, references: Pool, hashes: list[str], limit: float) -> se
 
 def _nearest_reference(images: Floats, references: Pool) -> tuple[Ints, Floats]:
     nobody = np.full(len(images), -1)
-    return nearest_other(images, nobody, references.vectors, references.groups.owner)
+    return nearest_other(images, nobody, references.vectors, references.index.owner)

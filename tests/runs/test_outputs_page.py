@@ -7,9 +7,8 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from curation.images import quality
-from curation.runs import wording
-from curation.runs.schema import STATUS, STATUSES, TABLES
+from curation.runs.reasons import STATUSES, Reason
+from curation.runs.schema import TABLES
 
 PAGE = (Path(__file__).parents[2] / "docs/outputs.md").read_text()
 
@@ -25,26 +24,19 @@ def column_rows(table):
     ]
 
 
-def reason_rows():
-    reasons = [(status, reason.name.lower()) for reason, status in STATUS.items()]
-    return [
-        "| `{}` | `{}` | {} | {} |".format(status, reason, *wording.REASONS[reason])
-        for status, reason in reasons
-        if status != "low_quality"
-    ]
-
-
 @pytest.mark.parametrize("table", TABLES)
 def test_the_columns_are_the_schemas(table):
     expected = column_rows(table)
     assert rows(f"{table}.parquet") == expected, "Paste in:\n" + "\n".join(expected)
 
 
-def test_every_status_and_reason_is_listed():
-    [poor] = [row for row in rows("Statuses and reasons") if row.startswith("| `low_quality`")]
-    assert [row for row in rows("Statuses and reasons") if row != poor] == reason_rows()
-    assert set(re.findall(r"`(\w+)`", poor)) == {"low_quality", *quality.REASONS}
-    assert set(wording.STATUSES) == set(STATUSES)
+def test_every_reason_is_listed():
+    expected = [
+        f"| `{each.status}` | `{each.name.lower()}` | {each.step} | {each.text} |"
+        for each in Reason
+    ]
+    assert rows("Statuses and reasons") == expected, "Paste in:\n" + "\n".join(expected)
+    assert {each.status for each in Reason} == set(STATUSES)
 
 
 def test_every_key_of_the_record_is_described(planted):

@@ -1,0 +1,40 @@
+"""A dataset's files, read again and held to the content that was seen first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from curation.errors import CurationError, InputError
+from curation.files.hashing import content_hash
+from curation.images.prepare import Preparation
+from curation.sources.listing import Located, Reader, fields
+
+
+def changed_during_run(name: str, how: str) -> CurationError:
+    return CurationError(
+        f"{name} changed during the run: {how}. Run the command again once it is at rest: "
+        "what was embedded so far is kept."
+    )
+
+
+def changed_since_run(name: str, how: str) -> CurationError:
+    return InputError(
+        f"{name} changed since the run: {how}. Restore it, or run the curation again."
+    )
+
+
+@dataclass(frozen=True)
+class Originals:
+    """Small and picklable, for workers."""
+
+    name: str
+    reader: Reader
+    preparation: Preparation
+    changed: Callable[[str, str], CurationError] = changed_during_run
+
+    def read(self, rows: Located) -> list[bytes | None]:
+        """The files of some of a listing's rows, which have the `content_hash` to expect."""
+        files = self.reader.read(rows)
+        for data, (key, expected) in zip(files, fields(rows, "key", "content_hash"), strict=True):
+            if (None if data is None else content_hash(data)) != expected:
+                raise self.changed(self.name, f"{key} is not the image it was")
+        return files

@@ -1,0 +1,64 @@
+"""What a step may use besides the pool and the verdicts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import polars as pl
+
+from curation.config.recipe import Job
+from curation.config.settings import Settings
+from curation.datasets.inputs import Inputs
+from curation.datasets.workers import Workers
+from curation.labels import Labeller
+from curation.models.devices import resolve_device
+from curation.pipeline.overlap_check import OverlapCheck
+from curation.pipeline.pool import Pool
+from curation.pipeline.verdicts import Verdicts
+from curation.runs.record import RefineRecord
+from curation.store.memo import Memo
+
+
+@dataclass(frozen=True)
+class Context:
+    job: Job
+    inputs: Inputs
+    workers: Workers
+    run_id: str = ""
+    supplied: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """Each identity's labels, as far as they were given."""
+    labeller: Labeller | None = None
+    checks: Sequence[OverlapCheck] = ()
+    """One for each model that has embedded the references, the latest first."""
+    refined: RefineRecord | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.job.settings
+
+    @property
+    def margin(self) -> float:
+        """How far reduced precision may have moved a similarity."""
+        return max(each.margin for each in self.inputs.all)
+
+    @property
+    def identity_threshold(self) -> float:
+        return self.settings.identity_threshold - self.margin
+
+    @property
+    def device(self) -> str:
+        """For this machine's searches. With a cluster, the setting describes the workers."""
+        return resolve_device("auto" if self.settings.scheduler else self.settings.device)
+
+    @property
+    def memo(self) -> Memo:
+        return Memo(self.settings.cache_folder)
+
+    def with_settings(self, settings: Settings) -> Self:
+        """For other thresholds. What was searched is kept."""
+        job = self.job.model_copy(update={"settings": settings})
+        return replace(self, job=job, checks=[replace(c, settings=settings) for c in self.checks])
+
+
+Step = Callable[[Pool, Verdicts, Context], Verdicts]
+"""It may change the verdicts that it is given, which are its own copy."""

@@ -1,0 +1,1 @@
+"""From verdicts to what a run's files say."""

@@ -1,0 +1,108 @@
+"""What run.json says: settings, lineage and counts."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+
+from curation.datasets.loaded import LoadedDataset
+from curation.pipeline.context import Context
+from curation.pipeline.results.notes import notes
+from curation.pipeline.verdicts import Verdicts
+from curation.report.evidence import Evidence
+from curation.runs.reasons import STATUSES
+from curation.runs.record import Counts, DatasetRecord, RunRecord
+from curation.runs.run import Run
+from curation.runs.schema import FORMAT_VERSION
+
+
+def make_record(
+    folder: Path, verdicts: Verdicts, context: Context, evidence: Evidence
+) -> RunRecord:
+    """Counts come from the files in `folder`, so they cannot disagree with them."""
+    job, model, labeller = context.job, context.inputs.model, context.labeller
+    identities = pl.read_parquet(folder / "identities.parquet", glob=False)
+    kept = identities.filter(status="selected")
+
+    def described(each: LoadedDataset) -> DatasetRecord:
+        return {
+            "name": each.name,
+            "path": job.recorded(each.declared.path),
+            "align": each.declared.align,
+            "colours": each.declared.colours,
+            "kind": each.kind,
+            "fingerprint": each.fingerprint,
+            "images": each.items.height,
+            "identities": each.items.select(pl.coalesce("identity", "key").n_unique()).item(),
+            "newly_embedded": each.newly_embedded,
+            "preparation": each.originals.preparation.model_dump() if each.originals else None,
+            "table": each.table,
+            "runtimes": each.embeddings.runtimes,
+            "measures": evidence.measures[each.name],
+        }
+
+    def source(each: LoadedDataset) -> DatasetRecord:
+        selected = kept.filter(source=each.name)["selected_images"]
+        return {
+            **described(each),
+            "selected_images": int(selected.sum()),
+            "selected_identities": len(selected),
+            "share": int(selected.sum()) / int(kept["selected_images"].sum()),
+            "stranger_cut": verdicts.stranger_cuts[each.name],
+        }
+
+    def reference(number: int, each: LoadedDataset) -> DatasetRecord:
+        check = context.checks[0]
+        strays = check.references.index.count(check.strays)[check.references.dataset_of == number]
+        return {**described(each), "failed": each.failures[0], "strays": int(strays.sum())}
+
+    settings = job.settings.model_dump(mode="json")
+    record: RunRecord = {
+        "format_version": FORMAT_VERSION,
+        "run_id": context.run_id,
+        "recipe": job.name,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "version": version("face-curation"),
+        "drawn": job.drawn,
+        "settings": settings | {"model": job.recorded(job.settings.model)},
+        "gates": job.gates.model_dump(),
+        "model": model.describe() | {"path": job.recorded(str(model.path))} if model else None,
+        "labeller": {"name": labeller.name, "fingerprint": labeller.fingerprint}
+        if labeller
+        else None,
+        "refine": context.refined,
+        "margin": context.margin,
+        "overlap_checked": bool(context.checks),
+        "chance_similarity": evidence.chance,
+        "sources": [source(each) for each in context.inputs.sources],
+        "references": [reference(*each) for each in enumerate(context.inputs.references)],
+        "separation": verdicts.separation,
+        "counts": _counts(folder, identities, job.settings.repeat_central),
+        "notes": [],
+        "seconds": {},
+    }
+    record["notes"] = list(notes(Run(folder, record)))
+    return record
+
+
+def _counts(folder: Path, identities: pl.DataFrame, repeats: int) -> Counts:
+    kept = identities.filter(status="selected")
+    sizes = kept["selected_images"]
+    groups = kept.group_by(pl.col("ethnicity").fill_null("unlabelled")).agg(
+        pl.len(), pl.col("selected_images").sum()
+    )
+    return {
+        "images": _by_status(pl.scan_parquet(folder / "images.parquet", glob=False)),
+        "identities": _by_status(identities.lazy()),
+        "manifest_rows": int(sizes.sum()) + kept.height * repeats,
+        "images_per_identity": {"min": sizes.min(), "median": sizes.median(), "max": sizes.max()},
+        "groups": {
+            name: {"identities": people, "images": images}
+            for name, people, images in sorted(groups.rows())
+        },
+    }
+
+
+def _by_status(table: pl.LazyFrame) -> dict[str, int]:
+    return dict.fromkeys(STATUSES, 0) | dict(table.group_by("status").len().collect().iter_rows())

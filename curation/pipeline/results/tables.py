@@ -1,0 +1,128 @@
+"""From verdicts to the rows of a run's Parquet files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from curation.algorithms.allocation.shortfall import shortfall
+from curation.arrays import Floats, Ints
+from curation.pipeline.context import Context
+from curation.pipeline.limits import group_numbers, rules_of
+from curation.pipeline.pool import Pool
+from curation.pipeline.verdicts import Fates, Verdicts
+from curation.runs.reasons import Reason
+
+_REASONS = pl.DataFrame(
+    {"status": [each.status for each in Reason], "reason": [each.name.lower() for each in Reason]}
+)
+_ROWS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Tables:
+    pool: Pool
+    verdicts: Verdicts
+    context: Context
+
+    @cached_property
+    def identities(self) -> pl.DataFrame:
+        """In the order of their names, and so of their labels."""
+        index, verdicts, selected = self.pool.index, self.verdicts, pl.col("status") == "selected"
+        return (
+            self.pool.identities.hstack(verdicts.labels)
+            .hstack(self._columns(verdicts.identities))
+            .with_columns(
+                images=index.sizes,
+                clean_images=index.count(verdicts.images.clean),
+                selected_images=index.count(verdicts.images.with_status("selected")),
+                reference_similarity=self._reference_similarity(),
+            )
+            .sort("listed")
+            .with_columns(label=pl.when(selected).then(selected.cum_sum().cast(pl.Int32) - 1))
+        )
+
+    def images(self) -> Iterator[pl.DataFrame]:
+        """In parts, since ten million rows of text are large."""
+        verdicts, checks = self.verdicts, self.context.checks
+        for rows in np.array_split(self._order, len(self._order) // _ROWS_AT_ONCE + 1):
+            fates = verdicts.images[rows]
+            heirs = fates.undecided
+            fates[heirs] = verdicts.identities[self.pool.index.owner[rows[heirs]]]
+            yield (
+                self._named(rows)
+                .hstack(self._columns(fates))
+                .with_columns(
+                    copy_checked=verdicts.copy_checked[rows],
+                    identity_similarity=verdicts.identity_similarity[rows],
+                    reference_similarity=checks[0].nearest_people().score[rows] if checks else None,
+                )
+            )
+
+    def manifest(self) -> pl.DataFrame:
+        pool = self.pool
+        rows = self._order[self.verdicts.images.with_status("selected")[self._order]]
+        listed = pool.identities["listed"].to_numpy()[pool.index.owner[rows]]
+        manifest = self._named(rows).with_columns(
+            *self.identities.select("label", "ethnicity")[listed],
+            centre_similarity=pool.index.centre_similarity(
+                pool.vectors, rows, self.verdicts.centres
+            ),
+            repeat=False,
+        )
+        if not (copies := self.context.settings.repeat_central):
+            return manifest
+        central = pl.col("centre_similarity").rank("ordinal", descending=True).over("label") == 1
+        repeats = manifest.filter(central).with_columns(repeat=True)
+        return pl.concat([manifest, *[repeats] * copies]).sort("label", "key", "repeat")
+
+    def shortfall(self) -> pl.DataFrame:
+        """A row for each balanced group."""
+        verdicts, settings, count = self.verdicts, self.context.settings, self.pool.index.count
+        standing = verdicts.identities.with_status("selected", "over_budget")
+        return shortfall(
+            count(verdicts.images.clean) * standing,
+            count(verdicts.images.with_status("selected")),
+            group_numbers(verdicts.labels, settings),
+            rules_of(self.pool, settings),
+            unseen=~standing & verdicts.labels["ethnicity_origin"].is_null().to_numpy(),
+        )
+
+    def _reference_similarity(self) -> Floats | None:
+        if not self.context.checks:
+            return None
+        fates, now = self.verdicts.identities, self.context.checks[0].nearest(self.verdicts.centres)
+        # A leaked identity may have no clean image left, and so no centre.
+        return np.where(fates.reason == Reason.CENTRE_NEAR_REFERENCE, fates.score, now.score)
+
+    def _named(self, rows: Ints) -> pl.DataFrame:
+        return self.pool.names(rows).with_columns(self.pool.column("content_hash", rows))
+
+    @cached_property
+    def _order(self) -> Ints:
+        listed = self.pool.identities["listed"].gather(self.pool.index.owner)
+        keys = pl.DataFrame([listed, self.pool.column("key")])
+        return keys.select(pl.arg_sort_by("listed", "key")).to_series().to_numpy().astype(np.int64)
+
+    def _columns(self, fates: Fates) -> pl.DataFrame:
+        table = _REASONS[fates.reason].with_columns(
+            score=fates.score, threshold=fates.threshold, row=np.arange(len(fates.reason))
+        )
+        matched = pl.concat(self._matches(fates), how="diagonal")
+        matched = matched.select("row", pl.exclude("row").name.prefix("matched_"))
+        return table.join(matched, on="row", how="left", maintain_order="left").drop("row")
+
+    def _matches(self, fates: Fates) -> Iterator[pl.DataFrame]:
+        pools = [
+            ("sources", self.pool),
+            *(("references", c.references) for c in self.context.checks[:1]),
+        ]
+        for against, pool in pools:
+            matched = np.isin(fates.reason, [each for each in Reason if each.against == against])
+            rows = np.flatnonzero(matched & (fates.matched_image >= 0))
+            yield pool.names(fates.matched_image[rows]).with_columns(row=rows)
+            rows = np.flatnonzero(matched & (fates.matched_image < 0))
+            identities = pool.identities.select("source", "identity")[fates.matched_identity[rows]]
+            yield identities.with_columns(row=rows)

@@ -1,0 +1,43 @@
+"""The name of everything that decides a run's result, and of nothing else."""
+
+from curation.datasets.loaded import LoadedDataset
+from curation.files.hashing import code_version, content_hash, fingerprint, sha256
+from curation.pipeline.context import Context
+from curation.pipeline.gates import broken_gates
+from curation.runs.run import Run
+
+_NO_EFFECT = {"cache", "workers", "scheduler", "device", "model", "detector", "labeller", "labels"}
+"""Settings that change no result, or only through content that is named otherwise."""
+
+
+def run_id(context: Context, pairs: str | None) -> str:
+    """`pairs` is the fingerprint of a second round's pairs and their images."""
+    settings, inputs, labeller = context.settings, context.inputs, context.labeller
+    return fingerprint(
+        code_version(),
+        [list(map(_all_of, role)) for role in (inputs.sources, inputs.references)],
+        settings.model_dump(exclude=_NO_EFFECT),
+        inputs.model and inputs.model.fingerprint,
+        labeller and (labeller.name, labeller.fingerprint),
+        settings.labels and sha256(settings.labels),
+        context.job.refine and (context.job.refine.train.model_dump(), pairs),
+    )
+
+
+def repeats(context: Context, run: Run) -> bool:
+    """Whether a job would only make this run again, from the same places."""
+    job, record = context.job, run.record
+    paths = [job.recorded(each.declared.path) for each in context.inputs.all]
+    return (
+        context.run_id == record["run_id"]
+        and paths == [each["path"] for each in record["references"] + record["sources"]]
+        and not broken_gates(job.gates, record)
+    )
+
+
+def _all_of(dataset: LoadedDataset) -> object:
+    if dataset.originals:
+        return dataset.name, dataset.fingerprint, dataset.originals.preparation.fingerprint
+    # A table's other columns and its metadata give verdicts too.
+    rows = dataset.items.select(sorted(dataset.items.columns)).hash_rows().sort().to_numpy()
+    return dataset.name, dataset.fingerprint, dataset.table, content_hash(rows.tobytes())

@@ -1,0 +1,47 @@
+"""The de-overlap step: drop what resembles the real people of the references."""
+
+import numpy as np
+
+from curation.algorithms.search.gallery import Matches
+from curation.arrays import Ints
+from curation.pipeline.context import Context
+from curation.pipeline.overlap_check import OverlapCheck
+from curation.pipeline.pool import Pool
+from curation.pipeline.verdicts import Fates, Verdicts
+from curation.runs.reasons import Reason
+
+
+def de_overlap(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
+    """Check every centre and every image, then the centres that moved."""
+    images = verdicts.images
+    _drop_near_centres(np.arange(len(pool.index)), verdicts, context)
+    before = pool.index.count(images.undecided)
+    for check in context.checks:
+        # What cleaning dropped may be a real person, and that is the graver finding.
+        rows = np.flatnonzero(images.undecided | images.with_status("low_quality", "outlier"))
+        matches = check.nearest_people().at(rows)
+        _drop_matched(images, rows, matches, check, Reason.IMAGE_NEAR_REFERENCE)
+    recheck(np.flatnonzero(pool.index.count(images.undecided) != before), pool, verdicts, context)
+    return verdicts
+
+
+def recheck(moved: Ints, pool: Pool, verdicts: Verdicts, context: Context) -> None:
+    """Some identities lost images, so they may be near a real person now, or too small."""
+    _drop_near_centres(moved, verdicts, context)
+    small = pool.index.count(verdicts.images.undecided) < context.settings.min_images
+    verdicts.identities.assign(verdicts.identities.undecided & small, Reason.TOO_FEW_IMAGES)
+
+
+def _drop_near_centres(which: Ints, verdicts: Verdicts, context: Context) -> None:
+    for check in context.checks:
+        which, pool = which[verdicts.identities.undecided[which]], check.pool
+        matches = check.nearest(pool.index.centres(pool.vectors, verdicts.images.undecided, which))
+        _drop_matched(verdicts.identities, which, matches, check, Reason.CENTRE_NEAR_REFERENCE)
+
+
+def _drop_matched(
+    fates: Fates, rows: Ints, matches: Matches, check: OverlapCheck, reason: Reason
+) -> None:
+    over = matches.score > np.float32(check.threshold)
+    who = check.who(matches.index[over])
+    fates.assign(rows[over], reason, matches.score[over], check.threshold, *who)

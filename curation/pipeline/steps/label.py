@@ -1,0 +1,109 @@
+"""The label step: each identity's ethnicity, as supplied or else from a model."""
+
+import json
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from curation.arrays import Floats, Ints
+from curation.config.settings import Settings
+from curation.datasets.crops import crop
+from curation.datasets.embedding import missing_rows
+from curation.datasets.inputs import Inputs
+from curation.labels import Labeller, open_labeller
+from curation.labels.groups import decide
+from curation.pipeline.context import Context
+from curation.pipeline.pool import Pool
+from curation.pipeline.verdicts import Verdicts
+from curation.progress import counted
+from curation.store.embedding_cache import EmbeddingCache
+
+CENTRAL_IMAGES = 3
+FACES_PER_BATCH = 16
+_IDENTITY = ["source", "identity"]
+
+
+def labeller_for(inputs: Inputs, supplied: pl.DataFrame, settings: Settings) -> Labeller | None:
+    """Load the labeller, unless no identity could use it."""
+    unlabelled = set(supplied.filter(pl.col("ethnicity").is_null())["source"].unique())
+    if settings.labeller == "deepface":
+        unlabelled &= {each.name for each in inputs.sources if each.originals}
+    if not unlabelled:
+        return None
+    return open_labeller(
+        settings.labeller, device=settings.device, model_fingerprint=inputs.embedder[1]
+    )
+
+
+def label(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
+    """The model sees only identities that are still standing, so never one like a real person."""
+    verdicts.labels = _labels(pool, verdicts, context)
+    return verdicts
+
+
+def _labels(pool: Pool, verdicts: Verdicts, context: Context) -> pl.DataFrame:
+    settings, labeller = context.settings, context.labeller
+    labels = pool.identities.select(_IDENTITY).join(
+        context.supplied, on=_IDENTITY, how="left", maintain_order="left"
+    )
+    labels = labels.drop(_IDENTITY).with_columns(
+        ethnicity_origin=pl.when(pl.col("ethnicity").is_not_null()).then(pl.lit("supplied")),
+        ethnicity_confidence=pl.lit(None, pl.Float32),
+        ethnicity_probabilities=pl.lit(None, pl.String),
+    )
+    if labeller is None:
+        return labels
+    wanted = labels["ethnicity"].is_null().to_numpy() & verdicts.identities.undecided
+    if labeller.reads == "faces":
+        wanted = (
+            wanted & np.array([bool(each.originals) for each in pool.datasets])[pool.dataset_of]
+        )
+    rows = pool.index.rows(np.flatnonzero(wanted), verdicts.images.undecided)
+    if not len(rows):
+        return labels
+    owner = pool.index.owner[rows]
+    rows = rows[np.lexsort((-verdicts.identity_similarity[rows], owner))]
+    rows = rows[np.arange(len(rows)) - np.searchsorted(owner, owner) < CENTRAL_IMAGES]
+
+    identities, firsts, counts = np.unique(pool.index.owner[rows], True, False, True)
+    each = _probabilities(pool, rows, labeller, context)
+    mean = (np.add.reduceat(each, firsts) / counts[:, None]).astype(np.float32)
+    decided = decide(mean, labeller.classes, settings.fold, settings.label_confidence)
+    rounded = mean.astype(np.float64).round(4).tolist()
+    decided = decided.with_columns(
+        identity=identities,
+        ethnicity_origin=pl.lit(f"model:{labeller.name}"),
+        ethnicity_probabilities=pl.Series(
+            [json.dumps(dict(zip(labeller.classes, row, strict=True))) for row in rounded]
+        ),
+    )
+    labels = labels.with_columns(identity=np.arange(labels.height))
+    return labels.update(decided, on="identity").sort("identity").drop("identity")
+
+
+def _probabilities(pool: Pool, rows: Ints, labeller: Labeller, context: Context) -> Floats:
+    if labeller.reads == "embeddings":
+        blocks = np.array_split(rows, len(rows) // 8192 + 1)
+        return np.concatenate([labeller.probabilities(pool.vectors[block]) for block in blocks])
+
+    width = len(labeller.classes)
+    probabilities = np.empty((len(rows), width), np.float32)
+    for number, dataset in enumerate(pool.datasets):
+        here = pool.dataset_of[pool.index.owner[rows]] == number
+        if not (dataset.originals and here.any()):
+            continue
+        # The model is slow, so its answers are stored by content just as embeddings are.
+        keys = labeller.fingerprint, dataset.originals.preparation.fingerprint
+        cache = EmbeddingCache(context.settings.cache_folder, *keys, width)
+        hashes = pool.column("content_hash", rows[here])
+        items = dataset.items.filter(pl.col("content_hash").is_in(hashes.implode()))
+        missing = missing_rows(items, cache.find(items["content_hash"]))
+        if missing.height:
+            work, title = partial(crop, dataset.originals), f"label {dataset.name}"
+            crops = context.workers.map(work, missing.iter_slices(FACES_PER_BATCH))
+            crops = counted(crops, title, missing.height, lambda batch: len(batch.hashes))
+            batches = (each.through(labeller.probabilities, width) for each in crops)
+            cache.write(batches, {"name": labeller.name}, {"precision": "fp32"})
+        probabilities[here] = cache.require(hashes).vectors[:]
+    return probabilities

@@ -1,0 +1,92 @@
+"""The fate of each image and identity so far, in the pool's order."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from curation.algorithms.identity_index import IdentityIndex
+from curation.arrays import Floats, Mask
+from curation.runs.reasons import CLEAN, Reason
+from curation.runs.record import Json, SeparationRecord
+
+UNDECIDED = -1
+"""In place of a reason, for what has passed every check so far."""
+
+
+@dataclass(frozen=True)
+class Fates:
+    """Of all the images, or of all the identities."""
+
+    reason: np.ndarray
+    score: Floats
+    threshold: Floats
+    matched_identity: np.ndarray
+    """What it was too near, in the pool that its reason is `against`, or -1."""
+    matched_image: np.ndarray
+    """The same, where one image was matched. Its identity need not be given."""
+
+    @classmethod
+    def blank(cls, count: int) -> Self:
+        scores, matches = np.full((2, count), np.nan, np.float32), np.full((2, count), -1, np.int32)
+        return cls(np.full(count, UNDECIDED, np.int8), scores[0], scores[1], matches[0], matches[1])
+
+    def __getitem__(self, rows: Any) -> "Fates":
+        return Fates(*(column[rows] for column in vars(self).values()))
+
+    def __setitem__(self, rows: Any, fates: "Fates") -> None:
+        self.assign(rows, *vars(fates).values())
+
+    @property
+    def undecided(self) -> Mask:
+        return self.reason == UNDECIDED
+
+    @property
+    def clean(self) -> Mask:
+        return self.undecided | self.with_status(*CLEAN)
+
+    def with_status(self, *statuses: str) -> Mask:
+        return np.isin(self.reason, Reason.giving(*statuses))
+
+    def assign(
+        self,
+        rows: Any,
+        reason: Any,
+        score: Any = np.nan,
+        threshold: Any = np.nan,
+        identity: Any = -1,
+        image: Any = -1,
+    ) -> None:
+        self.reason[rows], self.score[rows], self.threshold[rows] = reason, score, threshold
+        self.matched_identity[rows], self.matched_image[rows] = identity, image
+
+
+@dataclass
+class Verdicts:
+    """The fates, and what the steps found out on the way.
+
+    An image that is left undecided shares the fate of its identity.
+    """
+
+    images: Fates
+    identities: Fates
+    copy_checked: Mask
+    identity_similarity: Floats
+    """Each image against the rest of its identity."""
+    centres: Floats = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    """Of each identity's clean images, from separation on."""
+    labels: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The label columns of identities.parquet."""
+    stranger_cuts: dict[str, Json] = field(default_factory=dict)
+    separation: SeparationRecord = field(default_factory=lambda: SeparationRecord())
+
+    @classmethod
+    def blank(cls, index: IdentityIndex) -> Self:
+        count = len(index.owner)
+        unknown = np.full(count, np.nan, np.float32)
+        return cls(Fates.blank(count), Fates.blank(len(index)), np.zeros(count, bool), unknown)
+
+    def copy(self) -> Self:
+        return deepcopy(self)

@@ -1,0 +1,80 @@
+"""Every status and every reason, one row each. The tables, the docs and the wording follow them."""
+
+from enum import IntEnum
+from typing import Literal, NamedTuple, Self
+
+
+class Status(NamedTuple):
+    text: str
+    clean: bool = False
+    """It passed every check that it was given."""
+
+
+STATUSES = {
+    "selected": Status("In the manifest", clean=True),
+    "over_budget": Status("Clean, but no room", clean=True),
+    "held_out": Status("Clean, set aside for validation", clean=True),
+    "unreadable": Status("Could not be decoded"),
+    "no_face": Status("The detector found no face"),
+    "low_quality": Status("Failed a quality check"),
+    "duplicate_image": Status("The same image again"),
+    "outlier": Status("Unlike the rest of its identity"),
+    "too_few_images": Status("Its identity has too few clean images"),
+    "reference_overlap": Status("Too like a real person"),
+    "duplicate_identity": Status("The same person as another identity"),
+}
+CLEAN = tuple(name for name, status in STATUSES.items() if status.clean)
+DROPPED = tuple(name for name, status in STATUSES.items() if not status.clean)
+
+Against = Literal["sources", "references"]
+
+
+class Reason(IntEnum):
+    """Finer than a status. Files hold its name in lower case, and never its number."""
+
+    status: str
+    step: str
+    against: Against | None
+    """Where its match is."""
+    text: str
+
+    def __new__(cls, status: str, step: str, against: Against | None, text: str) -> Self:
+        reason = int.__new__(cls, len(cls.__members__))
+        reason._value_ = int(reason)
+        reason.status, reason.step, reason.against, reason.text = status, step, against, text
+        return reason
+
+    # fmt: off
+    SELECTED = "selected", "sample", None, "It passed every check and is in the manifest."
+    NO_ROOM = "over_budget", "sample", None, "It is clean, but the budget, a cap or a share left no room."
+    HELD_OUT = "held_out", "sample", None, "It is clean, and was set aside for validation."
+    UNREADABLE = "unreadable", "read", None, "The file could not be read or decoded in full."
+    NO_FACE = "no_face", "read", None, "The detector found no face to align."
+    TOO_SMALL = "low_quality", "clean", None, "The face has too few pixels."
+    TOO_DARK = "low_quality", "clean", None, "The image is too dark."
+    BLOWN_OUT = "low_quality", "clean", None, "The image is blown out."
+    BLURRED = "low_quality", "clean", None, "The image is blurred."
+    NOT_FRONTAL = "low_quality", "clean", None, "The face is not frontal."
+    UNEVEN_LIGHT = "low_quality", "clean", None, "The face is unevenly lit."
+    EYES_COVERED = "low_quality", "clean", None, "The eyes are covered."
+    FACE_COVERED = "low_quality", "clean", None, "The lower face is covered."
+    SAME_IMAGE = "duplicate_image", "clean", "sources", "It is the same image as another, which is counted instead."
+    OUTSIDE_CLUSTER = "outlier", "clean", None, "It lies outside its identity's largest cluster."
+    NO_NEARER_THAN_STRANGERS = "outlier", "clean", None, "It is no nearer to the rest of its identity than strangers get."
+    TOO_FEW_IMAGES = "too_few_images", "clean", None, "The identity has too few clean images."
+    CENTRE_NEAR_REFERENCE = "reference_overlap", "de-overlap", "references", "The identity's centre is too near a real person's."
+    IMAGE_NEAR_REFERENCE = "reference_overlap", "de-overlap", "references", "The image is too near a real person's centre."
+    COPY_OF_REFERENCE = "reference_overlap", "de-overlap", "references", "The image nearly copies a reference image."
+    SELECTION_NEAR_REFERENCE = "reference_overlap", "sample", "references", "The centre of the images chosen for the identity stayed too near a real person."
+    CENTRE_NEAR_IDENTITY = "duplicate_identity", "separate", "sources", "The identity's centre is too near that of another, which was kept instead."
+    SELECTION_NEAR_IDENTITY = "duplicate_identity", "sample", "sources", "The centre of the images chosen for the identity stayed too near another's."
+    # fmt: on
+
+    @classmethod
+    def named(cls, name: str) -> "Reason":
+        """By its name in the files."""
+        return cls[name.upper()]
+
+    @classmethod
+    def giving(cls, *statuses: str) -> list["Reason"]:
+        return [reason for reason in cls if reason.status in statuses]

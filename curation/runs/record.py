@@ -1,0 +1,106 @@
+"""run.json. docs/outputs.md says what each key means."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, NotRequired, TypedDict
+
+from curation.files.hashing import file_hash, fingerprint
+
+RECORD = "run.json"
+
+Json = dict[str, Any]
+"""What another part of the package describes: settings, a model, a table's metadata."""
+Role = Literal["sources", "references"]
+Level = Literal["images", "identities"]
+
+
+class DatasetRecord(TypedDict):
+    name: str
+    path: str
+    """Relative to the run, if the run carries it."""
+    align: Literal["auto", "always", "never"] | None
+    colours: Literal["auto", "natural", "swapped"] | None
+    kind: str
+    fingerprint: str
+    images: int
+    identities: int
+    newly_embedded: int
+    preparation: Json | None
+    table: Json | None
+    runtimes: list[Json]
+    measures: Json
+    # Only of a source:
+    selected_images: NotRequired[int]
+    selected_identities: NotRequired[int]
+    share: NotRequired[float]
+    stranger_cut: NotRequired[Json]
+    # Only of a reference:
+    failed: NotRequired[int]
+    strays: NotRequired[int]
+
+
+class SeparationRecord(TypedDict, total=False):
+    candidates: int
+    kept: int
+    upper_bound: int
+    keep_first: int
+    exact: bool
+
+
+class Counts(TypedDict):
+    images: dict[str, int]
+    """By status, as are `identities`."""
+    identities: dict[str, int]
+    manifest_rows: int
+    images_per_identity: Json
+    groups: dict[str, dict[Level, int]]
+
+
+class RefineRecord(TypedDict):
+    pairs: str
+    images: str | None
+    train: Json
+    used: bool
+    accuracy_before: float
+    accuracy_after: float
+    first_model: Json | None
+    first_settings: Json
+
+
+class RunRecord(TypedDict):
+    """A plain dict, which users index. Format 1 lacks the keys that are not required."""
+
+    format_version: int
+    run_id: str
+    recipe: str
+    created: str
+    version: str
+    drawn: bool
+    settings: Json
+    gates: Json
+    model: Json | None
+    labeller: Json | None
+    refine: RefineRecord | None
+    margin: float
+    overlap_checked: bool
+    chance_similarity: NotRequired[float | None]
+    sources: list[DatasetRecord]
+    references: list[DatasetRecord]
+    separation: SeparationRecord
+    counts: Counts
+    notes: list[str]
+    seconds: dict[str, float]
+    files: NotRequired[dict[str, str]]
+    checksum: NotRequired[str]
+
+
+def save_record(folder: Path, record: RunRecord) -> None:
+    """Write run.json, with checksums of itself and of every other file that the run wrote."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / RECORD)
+    record["files"] = {path.relative_to(folder).as_posix(): file_hash(path) for path in paths}
+    record["checksum"] = checksum(record)
+    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+
+def checksum(record: RunRecord) -> str:
+    return fingerprint({key: value for key, value in record.items() if key != "checksum"})
