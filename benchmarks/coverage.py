@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cyclopts
 import numpy as np
 
-from benchmarks.simulate import EmbeddingCache
+from benchmarks.simulate import Directions
 from curation.algorithms.allocation.coverage import priority
 from curation.arrays import Floats, Ints, Mask
 
@@ -25,7 +25,7 @@ class Covered(NamedTuple):
 
 def skewed_pool(identities: int, kinds: int, width: int = 512) -> tuple[Floats, Ints]:
     """Centres and their kinds of face. The nth commonest kind has 1/n as many as the first."""
-    space, weights = EmbeddingCache(width), 1 / np.arange(1, kinds + 1)
+    space, weights = Directions(width), 1 / np.arange(1, kinds + 1)
     kind = space.random.choice(kinds, identities, p=weights / weights.sum())
     return space.near(space.people(kinds)[kind], 0.6), kind
 

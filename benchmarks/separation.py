@@ -8,7 +8,7 @@ import time
 import cyclopts
 import numpy as np
 
-from benchmarks.simulate import EmbeddingCache
+from benchmarks.simulate import Directions
 from curation.algorithms.independent_set.crowd import find_conflicts
 from curation.algorithms.independent_set.graph import least_conflicted_first
 from curation.algorithms.independent_set.separate import separate
@@ -18,7 +18,7 @@ THRESHOLD = 0.5
 
 
 def crowds(count: int) -> dict[str, Floats]:
-    space = EmbeddingCache(512)
+    space = Directions(512)
     return {
         "in crowds of 40": space.near(np.repeat(space.people(count // 100), 40, axis=0), 0.68),
         "near one face": space.crowd(count),

@@ -66,7 +66,7 @@ class Truth:
     leaked: Mask
 
 
-class EmbeddingCache:
+class Directions:
     """Draws directions from one seeded distribution."""
 
     def __init__(self, width: int, decay: float = 0.5, seed: int = 0) -> None:
@@ -117,7 +117,7 @@ class EmbeddingCache:
 def simulate(folder: Path, recipe: Recipe) -> Truth:
     """Write `pool.parquet` and `reference.parquet` in `folder`, a block at a time."""
     folder.mkdir(parents=True, exist_ok=True)
-    space = EmbeddingCache(recipe.width, recipe.decay, recipe.seed)
+    space = Directions(recipe.width, recipe.decay, recipe.seed)
     random, count = space.random, recipe.identities
     real = space.people(recipe.reference_identities)
     originals = _write_reference(folder / "reference.parquet", space, real, recipe)
@@ -152,7 +152,7 @@ def simulate(folder: Path, recipe: Recipe) -> Truth:
     return Truth(*paths, owner, intruder, leak, copy, crowded, duplicate_of, leaked)
 
 
-def _write_reference(path: Path, space: EmbeddingCache, real: Floats, recipe: Recipe) -> Floats:
+def _write_reference(path: Path, space: Directions, real: Floats, recipe: Recipe) -> Floats:
     """Returns the images that the pool may copy: hard ones, far from their own centre."""
     owner, originals = space.owners(recipe.reference_images, len(real)), []
 

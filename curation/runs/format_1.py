@@ -21,6 +21,13 @@ def files(folder: Path, record: RunRecord) -> set[str]:
     return names | {file.relative_to(folder).as_posix() for file in drawn}
 
 
+def with_later_columns(table: pl.LazyFrame, name: str) -> pl.LazyFrame:
+    """They are null."""
+    present = table.collect_schema()
+    later = {column: each.dtype for column, each in TABLES[name].items() if column not in present}
+    return table.with_columns(pl.lit(None, dtype).alias(column) for column, dtype in later.items())
+
+
 def reference_matches(table: Table) -> pl.LazyFrame:
     return matches_of(table("images"), table("identities")).select(*TABLES[MATCHES])
 

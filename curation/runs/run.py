@@ -100,6 +100,8 @@ class Run:
                 raise InputError(f"{path} has changed since it was written. Curate again.")
         try:
             table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            if self.record["format_version"] == 1:
+                table = format_1.with_later_columns(table, name)
             table.select(*TABLES[name]).collect_schema()
         except (OSError, pl.exceptions.PolarsError):
             raise InputError(f"{path} is missing or damaged. Run the curation again.") from None
