@@ -118,7 +118,7 @@ def with_located_files(settings: Mapping[str, Any], base: Path) -> dict[str, Any
         path = Path(locate(value, base))
         # A mistyped model name stays as it is, for the message that suggests the right one.
         is_file = value not in _MODEL_NAMES and (path.exists() or path.suffix)
-        located[name] = str(path if is_file or name in ("cache", "labels") else value)
+        located[name] = str(path if is_file or name in ("cache", "labels", "decisions") else value)
     return located
 
 

@@ -16,7 +16,7 @@ ETHNICITIES = (*GROUPS, "other")
 GENDERS = ("female", "male")
 OCCLUSIONS = ("mask", "glasses", "sunglasses", "mask_sunglasses", "bars", "filter")
 
-FILE_SETTINGS = ("labels", "model", "detector", "labeller")
+FILE_SETTINGS = ("labels", "decisions", "model", "detector", "labeller")
 STORE_FOLDERS = ("embeddings", "datasets", "results", "models", "refined")
 
 Align = Literal["auto", "always", "never"]
@@ -142,6 +142,9 @@ class Settings(EmbedSettings):
     """Extra copies of each identity's most central image, inside the budget."""
     holdout: int = Field(0, ge=0)
     """Clean, separated identities to set aside for validation."""
+
+    decisions: Path | None = None
+    """A CSV or Parquet file that keeps, drops, merges or moves identities and images."""
 
     show_reference: bool = False
     """Show real people's faces and names in the report."""

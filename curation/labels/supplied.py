@@ -8,7 +8,7 @@ from curation.errors import InputError
 from curation.labels.groups import normalise
 from curation.progress import log
 from curation.sources import listing
-from curation.sources.delimited import find_column, heading, read_rows
+from curation.sources.user_table import parse_table
 
 COLUMNS = {
     "source": ("dataset",),
@@ -39,10 +39,12 @@ def read_training_labels(path: Path) -> pl.DataFrame:
 
 def _read(path: Path, columns: dict[str, tuple[str, ...]], needed: tuple[str, ...]) -> pl.DataFrame:
     """The rows that hold a label."""
-    if _is_parquet(path):
-        given = _parquet_rows(path, columns, needed)
-    else:
-        given = read_rows(path, columns, optional=set(columns) - set(needed))
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the labels {path}: {error.strerror}.") from error
+    given = parse_table(data, str(path), columns, optional=set(columns) - set(needed))
+    given = given.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     rows = listing.tidy_labels(given)
     odd = given["gender"].filter(rows["gender"].is_null()).drop_nulls()
     if len(odd):
@@ -79,35 +81,3 @@ def _one_each(rows: pl.DataFrame, by: list[str], path: Path) -> pl.DataFrame:
             )
     labels = pl.col("ethnicity", "gender").drop_nulls().first()
     return rows.group_by(by, maintain_order=True).agg(labels)
-
-
-def _is_parquet(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(4) == b"PAR1"
-    except OSError as error:
-        raise InputError(f"Cannot read the labels {path}: {error.strerror}.") from error
-
-
-def _parquet_rows(
-    path: Path, columns: dict[str, tuple[str, ...]], needed: tuple[str, ...]
-) -> pl.DataFrame:
-    """The same shape as `read_rows` gives, with rows counted from 1 as lines."""
-    try:
-        table = pl.scan_parquet(path, glob=False)
-        schema = table.collect_schema()
-        headings = [heading(name) for name in schema]
-        wanted = []
-        for key, others in columns.items():
-            place = find_column(headings, key, others, str(path))
-            if place is None and key in needed:
-                raise InputError(f"{path} has no column called '{key}', only {schema.names()}.")
-            column = pl.lit(None) if place is None else pl.nth(place)
-            text = column.cast(pl.String).str.strip_chars()
-            if place is not None and schema.dtypes()[place].is_float():
-                text = text.str.strip_suffix(".0")  # pandas makes floats of integers with gaps.
-            wanted.append(text.replace("", None).alias(key))
-        return table.select(pl.int_range(1, pl.len() + 1).alias("line"), *wanted).collect()
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"Cannot read {path} as a table of labels: {cause}") from error

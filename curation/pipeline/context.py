@@ -10,6 +10,7 @@ from curation.config.recipe import Job
 from curation.config.settings import Settings
 from curation.datasets.inputs import Inputs
 from curation.datasets.workers import Workers
+from curation.decisions.file import Decision
 from curation.labels import Labeller
 from curation.models.devices import resolve_device
 from curation.pipeline.overlap_check import OverlapCheck
@@ -28,6 +29,7 @@ class Context:
     supplied: pl.DataFrame = field(default_factory=pl.DataFrame)
     """Each identity's labels, as far as they were given."""
     labeller: Labeller | None = None
+    decisions: Sequence[Decision] = ()
     checks: Sequence[OverlapCheck] = ()
     """One for each model that has embedded the references, the latest first."""
     refined: RefineRecord | None = None

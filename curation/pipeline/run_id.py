@@ -1,12 +1,13 @@
 """The name of everything that decides a run's result, and of nothing else."""
 
+from curation.config.settings import FILE_SETTINGS
 from curation.datasets.loaded import LoadedDataset
 from curation.files.hashing import code_version, content_hash, fingerprint, sha256
 from curation.pipeline.context import Context
 from curation.pipeline.gates import broken_gates
 from curation.runs.run import Run
 
-_NO_EFFECT = {"cache", "workers", "scheduler", "device", "model", "detector", "labeller", "labels"}
+_NO_EFFECT = {"cache", "workers", "scheduler", "device", *FILE_SETTINGS}
 """Settings that change no result, or only through content that is named otherwise."""
 
 
@@ -20,6 +21,7 @@ def run_id(context: Context, pairs: str | None) -> str:
         inputs.model and inputs.model.fingerprint,
         labeller and (labeller.name, labeller.fingerprint),
         settings.labels and sha256(settings.labels),
+        sorted(fingerprint(each.cells) for each in set(context.decisions)),
         context.job.refine and (context.job.refine.train.model_dump(), pairs),
     )
 

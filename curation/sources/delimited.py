@@ -54,18 +54,14 @@ def parse_rows(
     header: bool = True,
 ) -> pl.DataFrame:
     """`read_rows` for bytes. `name` is what messages call them."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    rows = list(_split(text, _delimiter(text), name))
+    _, rows = split_rows(data, name, columns or ())
     if not rows:
         raise InputError(f"{name} is empty. Give a table with at least one row.")
     if not header:
         width = max(len(cells) for _, cells in rows)
         return _frame(rows, {f"column_{place + 1}": place for place in range(width)})
 
-    start = _find_header(rows, name, columns or {}, optional)
+    start = find_header(rows, name, columns or {}, optional)
     headings = [heading(cell) for cell in rows[start][1]]
     body = [row for row in rows[start + 1 :] if row[1] != rows[start][1]]  # Joined files repeat it.
     for line, cells in body:
@@ -76,6 +72,16 @@ def parse_rows(
             )
     wanted = columns or {found: () for found in headings if found not in ("", "line")}
     return _frame(body, {key: find_column(headings, key, wanted[key], name) for key in wanted})
+
+
+def split_rows(data: bytes, name: str, columns: Collection[str]) -> tuple[str, list[Row]]:
+    """The separator, and each row's line and cells."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    delimiter = _delimiter(text, columns)
+    return delimiter, list(_split(text, delimiter, name))
 
 
 def heading(cell: str) -> str:
@@ -115,18 +121,19 @@ def _split(text: str, delimiter: str, name: str, *, strict: bool = True) -> Iter
         raise InputError(f"{name}, line {line}: {error}. Check the quotes on that line.") from error
 
 
-def _delimiter(text: str) -> str:
-    """The separator that splits the most of the first rows; on a tie, into the most even ones."""
+def _delimiter(text: str, columns: Collection[str]) -> str:
+    """The separator that shows `columns`, or else splits the most rows, into the most even ones."""
 
-    def merit(delimiter: str) -> tuple[int, int]:
+    def merit(delimiter: str) -> tuple[int, int, int]:
         sample = _split(text[: csv.field_size_limit() // 2], delimiter, "", strict=False)
-        widths = [len(cells) for _, cells in islice(sample, 4 * HEADER_WITHIN) if len(cells) > 1]
-        return len(widths), -len(set(widths))
+        rows = [cells for _, cells in islice(sample, 4 * HEADER_WITHIN) if len(cells) > 1]
+        named = max((len({*map(heading, cells)} & {*columns}) for cells in rows), default=0)
+        return named, len(rows), -len(set(map(len, rows)))
 
     return max(DELIMITERS, key=merit)
 
 
-def _find_header(rows: list[Row], name: str, columns: Columns, optional: Collection[str]) -> int:
+def find_header(rows: list[Row], name: str, columns: Columns, optional: Collection[str]) -> int:
     top = [{heading(cell) for cell in cells if cell} for _, cells in rows[:HEADER_WITHIN]]
     if not columns:
         return next((place for place, headings in enumerate(top) if len(headings) > 1), 0)

@@ -10,6 +10,7 @@ from curation.datasets.inputs import Inputs
 from curation.datasets.loaded import LoadedDataset
 from curation.datasets.supplied_labels import supplied_labels
 from curation.datasets.workers import Workers
+from curation.decisions.file import read_decisions
 from curation.errors import InputError
 from curation.files.guard import Output, guard
 from curation.models.devices import resolve_device
@@ -25,6 +26,7 @@ def read(job: Job, workers: Workers, outputs: Sequence[Output]) -> Context:
     if not workers.remote:
         resolve_device(settings.device)
     pairs = _check_pairs(job.refine, [*outputs, *settings.store]) if job.refine else None
+    decisions = read_decisions(settings.decisions) if settings.decisions else []
     inputs = Inputs.read(job.sources, job.references, settings, workers, outputs)
     for source in inputs.sources:
         _check_source(source, inputs.references)
@@ -32,7 +34,9 @@ def read(job: Job, workers: Workers, outputs: Sequence[Output]) -> Context:
         _check_refinable(inputs, job.refine)
     supplied = supplied_labels(inputs.sources, settings)
     labeller = labeller_for(inputs, supplied, settings)
-    context = Context(job, inputs, workers, supplied=supplied, labeller=labeller)
+    context = Context(
+        job, inputs, workers, supplied=supplied, labeller=labeller, decisions=decisions
+    )
     for each in inputs.references:
         # For `curate verify`, which can then tell a reference that grew from one that was replaced.
         context.memo.cached(("content", each.fingerprint), each.contents)

@@ -1,0 +1,1 @@
+"""People's word over the checks: the decisions file, and what it means for some sources."""
