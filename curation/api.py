@@ -12,6 +12,7 @@ from curation.config.recipe import Job, locate, name_datasets, with_located_file
 from curation.config.settings import EmbedSettings, Settings
 from curation.config.training import TrainOptions
 from curation.errors import InputError
+from curation.files.urls import Place, as_place
 from curation.runs.run import Run
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def clean(sources: Locations, out: Location, references: Locations = (), **setti
         "references": datasets[len(paths) :],
         "settings": validated(Settings, _here(settings)),
     }
-    return curate(validated(Job, values), _path(out))
+    return curate(validated(Job, values), _place(out))
 
 
 def run(
@@ -47,7 +48,7 @@ def run(
 
     recipes = Catalog.load(catalog)
     job = recipes.job(recipe, settings)
-    return curate_next(job, recipes.runs(recipe)) if out is None else curate(job, _path(out))
+    return curate_next(job, recipes.runs(recipe)) if out is None else curate(job, _place(out))
 
 
 def demo(out: Location = "demo-run", **settings: Any) -> Run:
@@ -56,7 +57,7 @@ def demo(out: Location = "demo-run", **settings: Any) -> Run:
     from curation.config.yaml_file import YamlFile
     from curation.pipeline.curate import curate
 
-    return curate(Catalog(YamlFile(Path.cwd(), {})).job(DEMO, settings), _path(out))
+    return curate(Catalog(YamlFile(Path.cwd(), {})).job(DEMO, settings), _place(out))
 
 
 def embed(source: Location, out: Location, **settings: Any) -> Result:
@@ -202,8 +203,8 @@ def open_run(run: Run | Location) -> Run:
     return Run.open(_folder(run))
 
 
-def _folder(run: Run | Location) -> Location:
-    return run.path if isinstance(run, Run) else run
+def _folder(run: Run | Location) -> str | Place:
+    return run.location if isinstance(run, Run) else run
 
 
 def _listed(paths: Locations) -> Iterable[Location]:
@@ -214,9 +215,16 @@ def _located(paths: Locations) -> list[str]:
     return [locate(path, Path.cwd()) for path in _listed(paths)]
 
 
+def _place(location: Location) -> Place:
+    return as_place(locate(location, Path.cwd()))
+
+
 def _path(location: Location) -> Path:
     if "://" in str(location):
-        raise InputError(f"--out {location} is a URL. Write to a disk, and copy it from there.")
+        raise InputError(
+            f"--out {location} is a URL, which only a run can be written to. Write to a disk, and "
+            "copy it from there."
+        )
     return Path(locate(location, Path.cwd()))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from pathlib import Path
+from typing import Any
 
 
 class CurationError(Exception):
@@ -24,9 +24,10 @@ class NoIdentitiesError(InputError):
 class GateError(CurationError):
     """A run broke one of its recipe's gates. Trying again cannot help."""
 
-    def __init__(self, message: str, folder: Path) -> None:
+    def __init__(self, message: str, folder: Any) -> None:
         super().__init__(message)
         self.folder = folder
+        """The rejected run's path or URL."""
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

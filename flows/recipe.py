@@ -74,8 +74,8 @@ class _Attempt:
             raise
         self._show(run)
         if self.previous and self.previous.path == run.path:
-            return Completed(name="Unchanged", message=f"Nothing changed since {run.path}.")
-        return Completed(message=f"Published {run.path}.")
+            return Completed(name="Unchanged", message=f"Nothing changed since {run.location}.")
+        return Completed(message=f"Published {run.location}.")
 
     def _curate(self, overrides: Mapping[str, Any]) -> Run:
         """Tasks retry the steps. This retries what lies around them, such as joining a cluster."""

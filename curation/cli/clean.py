@@ -20,7 +20,7 @@ def clean(
 
     Args:
         source: Folders, archives, packs or embedding tables of synthetic faces.
-        out: The run folder. An earlier run there is replaced once this one succeeds.
+        out: The run's folder or URL. An earlier run there is replaced once this one succeeds.
         reference: Real people to keep out of the manifest. Repeat it for several sets.
     """
     from curation import api
@@ -64,7 +64,7 @@ def _show(run: "Run", as_json: bool) -> None:
     from curation.runs.summary import summarise
 
     text = summarise(run)
-    data: dict[str, Any] = run.record | {"path": str(run.path)}
+    data: dict[str, Any] = run.record | {"path": str(run.location)}
     if run.record["drawn"]:
         from curation.drawn import score
 

@@ -12,6 +12,7 @@ from curation.config.recipe import Gates, Job, Refine, Schedule, locate, with_lo
 from curation.config.settings import Align, Colours, Dataset, Settings, Strict
 from curation.config.yaml_file import YamlFile
 from curation.errors import InputError, suggest
+from curation.files.urls import Place, as_place
 
 DEFAULT_FILE = "data_catalog.yaml"
 DEMO = "demo"
@@ -68,7 +69,7 @@ class Declared(Strict):
     """The file's content."""
 
     runs: str = "runs"
-    """Where each recipe's runs go, in a folder of its name."""
+    """Where each recipe's runs go, in a folder of its name: a path or an fsspec URL."""
     settings: dict[str, Any] = {}
     """Defaults for every recipe."""
     datasets: dict[str, DatasetEntry] = {}
@@ -114,9 +115,9 @@ class Catalog:
             return cls(YamlFile.read(file))
         return cls(YamlFile(file, {"recipes": {DEMO: {"drawn": True}}}))
 
-    def runs(self, recipe: str) -> Path:
+    def runs(self, recipe: str) -> Place:
         """The folder of a recipe's runs."""
-        return Path(locate(self._declared.runs, self.path.parent)) / recipe
+        return as_place(locate(self._declared.runs, self.path.parent)) / recipe
 
     def job(self, name: str, overrides: Mapping[str, Any] | None = None) -> Job:
         """A recipe, with `overrides` laid over its settings. Their paths start here."""

@@ -18,6 +18,8 @@ OCCLUSIONS = ("mask", "glasses", "sunglasses", "mask_sunglasses", "bars", "filte
 
 FILE_SETTINGS = ("labels", "decisions", "model", "detector", "labeller")
 STORE_FOLDERS = ("embeddings", "datasets", "results", "models", "refined")
+MIRRORS = "mirrors"
+"""The default store's folder for copies of runs at URLs."""
 
 Align = Literal["auto", "always", "never"]
 Colours = Literal["auto", "natural", "swapped"]

@@ -5,6 +5,7 @@ It compares real paths, so no link, list or glob hides an input from it.
 
 import errno
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Self
 
 from curation.errors import InputError
+from curation.files.urls import Place, Url
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Output:
     """A file or a folder that a command writes."""
 
     option: str
-    path: Path
+    path: Place
     replaces: Collection[str] = ()
     """The files of an earlier output in the folder, relative to it. Any others there are kept."""
     required: bool = True
@@ -52,6 +54,14 @@ class Footprint:
             real = f"{real_folder(folder)}/{base}" if plain else os.path.realpath(path)
             (folders if os.path.isdir(real) else files).add(real)  # noqa: PTH112
         return cls(name, folders, files, pattern and (real_folder(pattern[0]), pattern[1]))
+
+    @classmethod
+    def of_url(cls, url: str) -> Self:
+        """Where a dataset lies among URLs, which are compared as they are spelt."""
+        path = str(_url_as_path(url))
+        if wild := re.search(r"/[^/]*[*?\[]", path):
+            return cls(url, {path}, pattern=(path[: wild.start()] or "/", path[wild.start() + 1 :]))
+        return cls(url, {path})
 
     def takes_in(self, path: Path) -> bool:
         """Whether the next listing would look at something written there."""
@@ -85,13 +95,13 @@ def guard(
     Args:
         files: The single files that are read, such as models and labels, by their option.
     """
-    places = [(output, real_path(output.path)) for output in outputs]
+    outputs = list(outputs)
+    places = [(each, real_path(each.path)) for each in outputs if isinstance(each.path, Path)]
+    urls = [(each, _url_as_path(each.path)) for each in outputs if isinstance(each.path, Url)]
     for dataset in datasets:
-        for output, place in places:
-            if dataset.takes_in(place):
-                raise _refusal(output, f"is inside {dataset.name}")
-            if dataset.lies_in(place):
-                raise _refusal(output, f"holds files of {dataset.name}")
+        _spare(dataset, places)
+        if "://" in dataset.name:
+            _spare(Footprint.of_url(dataset.name), urls)
     for option, file in (files or {}).items():
         for output, place in places if file else ():
             real = real_path(str(file))
@@ -126,6 +136,19 @@ def require_text(path: str) -> str:
     if (shown := os.fsencode(path).decode(errors="backslashreplace")) != path:
         raise InputError(f"The path {shown} has a byte that is not UTF-8. Rename it.")
     return path
+
+
+def _spare(dataset: Footprint, places: list[tuple[Output, Path]]) -> None:
+    for output, place in places:
+        if dataset.takes_in(place):
+            raise _refusal(output, f"is inside {dataset.name}")
+        if dataset.lies_in(place):
+            raise _refusal(output, f"holds files of {dataset.name}")
+
+
+def _url_as_path(url: str | Url) -> Path:
+    """Without its protocol, since one store goes by several."""
+    return Path("/", str(url).rpartition("://")[2])
 
 
 def _refusal(output: Output, conflict: str) -> InputError:

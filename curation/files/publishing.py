@@ -45,7 +45,7 @@ def publishing(out: Path, owned: Owned, kind: str) -> Iterator[Path]:
     """
     out = real_path(out)
     staging, previous = (out.with_name(f".{out.name}.{end}") for end in ("partial", "previous"))
-    with _locked(out):
+    with locked(out, out):
         _finish_swap(out, previous, owned)
         output_folder(out, owned, kind)
         shutil.rmtree(staging, ignore_errors=True)
@@ -63,13 +63,14 @@ def publishing(out: Path, owned: Owned, kind: str) -> Iterator[Path]:
 
 
 @contextmanager
-def _locked(out: Path) -> Iterator[None]:
+def locked(out: Path, called: object) -> Iterator[None]:
+    """Keep this machine's other commands from writing `out`."""
     lock = FileLock(out.with_name(f".{out.name}.lock"), blocking=False)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise CurationError(f"Another command is writing {out}. Wait for it to end.") from None
+        raise CurationError(f"Another command is writing {called}. Wait for it to end.") from None
     except OSError as error:
         raise InputError(
             f"Cannot write in {out.parent} ({error.strerror}). Choose another --out."

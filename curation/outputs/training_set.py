@@ -82,7 +82,7 @@ class TrainingSet:
         Args:
             real: The name of one of the run's references, or the path of a set of real people.
         """
-        run = Run.open(run.path if isinstance(run, Run) else run)
+        run = Run.open(run.location if isinstance(run, Run) else run)
         found = cls.unscreened(Faces(run), real)
         if real is None:
             return found

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 
 from curation.config.recipe import Job
 from curation.datasets.workers import open_workers
 from curation.drawn.job import with_drawn_inputs
-from curation.files.publishing import publishing
+from curation.files.urls import Place
 from curation.pipeline.context import Context, Step
 from curation.pipeline.gates import enforce_gates, outputs_of
 from curation.pipeline.pool import Pool
@@ -24,7 +23,8 @@ from curation.pipeline.steps.sample import sample
 from curation.pipeline.steps.separate import separate
 from curation.pipeline.verdicts import Verdicts
 from curation.progress import log
-from curation.runs.run import Run, owned
+from curation.runs.run import Run
+from curation.runs.upload import publishing_run
 
 STEPS: Mapping[str, Step] = {
     "clean": clean,
@@ -37,7 +37,7 @@ STEPS: Mapping[str, Step] = {
 """The steps that give verdicts, in order."""
 
 
-def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | None = None) -> Run:
+def curate(job: Job, out: Place, runner: Runner = directly, unless_like: Run | None = None) -> Run:
     """Run a job and publish it at `out`.
 
     Args:
@@ -51,9 +51,9 @@ def curate(job: Job, out: Path, runner: Runner = directly, unless_like: Run | No
     with open_workers(job.settings) as workers:
         context = timed("read", partial(read, job, workers, outputs))
         if unless_like and repeats(context, unless_like):
-            log.info(f"The inputs and settings are unchanged since {unless_like.path.name}.")
+            log.info(f"The inputs and settings are unchanged since {unless_like.location.name}.")
             return unless_like
-        with publishing(out, owned, "a run") as folder:
+        with publishing_run(out) as folder:
             pool, context = timed("embed", partial(embed, context))
             verdicts = judge(pool, context, timed)
             publish(folder, pool, verdicts, context, timed)

@@ -5,22 +5,23 @@ from pathlib import Path
 from curation.config.recipe import Gates, Job
 from curation.errors import GateError
 from curation.files.guard import Output, real_path
-from curation.files.publishing import output_folder, publishing
+from curation.files.urls import Place
 from curation.runs.record import RunRecord
-from curation.runs.run import Run, owned
+from curation.runs.run import Run
+from curation.runs.upload import publishing_run, run_outputs
 
 
-def outputs_of(job: Job, out: Path) -> list[Output]:
+def outputs_of(job: Job, out: Place) -> list[Output]:
     """The folders that a job may write."""
     folders = [out] if job.gates == Gates() else [out, _rejected(out)]
-    return [output_folder(folder, owned, "a run") for folder in folders]
+    return [output for folder in folders for output in run_outputs(folder)]
 
 
-def enforce_gates(gates: Gates, folder: Path, out: Path) -> None:
+def enforce_gates(gates: Gates, folder: Path, out: Place) -> None:
     """If the run in `folder` breaks a gate, publish it beside `out` and raise."""
     if not (broken := broken_gates(gates, Run.unchecked(folder).record)):
         return
-    with publishing(rejected := _rejected(out), owned, "a run") as beside:
+    with publishing_run(rejected := _rejected(out)) as beside:
         for entry in folder.iterdir():
             entry.rename(beside / entry.name)
     raise GateError(f"The run breaks a gate: {'; '.join(broken)}. It is in {rejected}.", rejected)
@@ -41,6 +42,6 @@ def broken_gates(gates: Gates, record: RunRecord) -> list[str]:
     return broken
 
 
-def _rejected(out: Path) -> Path:
-    out = real_path(out)
+def _rejected(out: Place) -> Place:
+    out = real_path(out) if isinstance(out, Path) else out
     return out.with_name(f"rejected-{out.name}")

@@ -14,7 +14,8 @@ from curation.runs import wording
 from curation.runs.faces import Faces
 from curation.runs.privacy import limits
 from curation.runs.reasons import CLEAN, DROPPED, STATUSES
-from curation.runs.run import REPORT, Run
+from curation.runs.run import Run
+from curation.runs.schema import REPORT
 from curation.runs.summary import funnel
 
 

@@ -1,7 +1,6 @@
 """Reading the runs of format 1, which have no checksums and name real people in their tables."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
@@ -12,13 +11,12 @@ from curation.runs.schema import MATCHES, TABLES
 Table = Callable[[str], pl.LazyFrame]
 
 
-def files(folder: Path, record: RunRecord) -> set[str]:
-    """What format 2 lists in run.json."""
+def files(present: Iterable[str], record: RunRecord) -> set[str]:
+    """What format 2 lists in run.json. `present` are the files in the run's folder."""
     names = {"report.html", *(f"{name}.parquet" for name in TABLES if name != MATCHES)}
     if record.get("refine"):
         names.add("refined.safetensors")
-    drawn = folder.glob("inputs/**/*.*") if record.get("drawn") else ()
-    return names | {file.relative_to(folder).as_posix() for file in drawn}
+    return names | {name for name in present if record.get("drawn") and name.startswith("inputs/")}
 
 
 def with_later_columns(table: pl.LazyFrame, name: str) -> pl.LazyFrame:

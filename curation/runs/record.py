@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
+from curation.errors import InputError
 from curation.files.hashing import file_hash, fingerprint
+from curation.runs.schema import FORMAT_VERSION
 
 RECORD = "run.json"
 
@@ -92,6 +94,20 @@ class RunRecord(TypedDict):
     seconds: dict[str, float]
     files: NotRequired[dict[str, str]]
     checksum: NotRequired[str]
+
+
+def parse_record(data: bytes | None, where: object) -> RunRecord:
+    try:
+        record = json.loads(data or b"")
+        version, _ = int(record["format_version"]), record["run_id"]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{where} is not a run: it has no readable {RECORD}. Name a folder that "
+            "`curate clean` or `curate run` wrote."
+        ) from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{where} has format {version}. Upgrade face-curation to open it.")
+    return record
 
 
 def save_record(folder: Path, record: RunRecord) -> None:

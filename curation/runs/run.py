@@ -1,6 +1,5 @@
 """A finished run, opened for reading."""
 
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,12 @@ from curation.config.settings import Dataset, Settings
 from curation.errors import InputError
 from curation.files.guard import real_path
 from curation.files.hashing import file_hash
+from curation.files.urls import Place, Url, as_place
 from curation.runs import format_1
 from curation.runs.matches import with_names
-from curation.runs.record import RECORD, DatasetRecord, RunRecord, checksum
-from curation.runs.schema import FORMAT_VERSION, MATCHES, TABLES
-
-REPORT = "report.html"
+from curation.runs.mirror import followed, mirrored
+from curation.runs.record import RECORD, DatasetRecord, RunRecord, checksum, parse_record
+from curation.runs.schema import MATCHES, TABLES
 
 
 @dataclass(frozen=True)
@@ -25,33 +24,36 @@ class Run:
     """A run folder: `record` is its run.json, and the tables are Polars LazyFrames."""
 
     path: Path
+    """Its folder, which for a run at a `url` is this machine's copy."""
     record: RunRecord
+    url: Url | None = None
 
     @classmethod
-    def open(cls, path: str | Path) -> Self:
+    def open(cls, location: str | Place) -> Self:
         """Open a run whose files are as it wrote them."""
-        run = cls.unchecked(path)
+        run = cls.unchecked(location)
         if changed := run.changed_files():
             raise InputError(
-                f"{run.path} has changed since it was written: {', '.join(changed)}. Restore the "
-                "run, or curate again. To change a manifest, work on a copy outside the run."
+                f"{run.location} has changed since it was written: {', '.join(changed)}. Restore "
+                "the run, or curate again. To change a manifest, work on a copy outside the run."
             )
         return run
 
     @classmethod
-    def unchecked(cls, path: str | Path) -> Self:
-        path = real_path(Path(path).expanduser())
+    def unchecked(cls, location: str | Place) -> Self:
+        place = as_place(location)
+        url = followed(place) if isinstance(place, Url) else None
+        path = mirrored(url) if url else real_path(str(place))
         try:
-            record = json.loads((path / RECORD).read_bytes())
-            version, _ = int(record["format_version"]), record["run_id"]
-        except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(
-                f"{path} is not a run: it has no readable {RECORD}. Name a folder that "
-                "`curate clean` or `curate run` wrote."
-            ) from None
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has format {version}. Upgrade face-curation to open it.")
-        return cls(path, record)
+            data = (path / RECORD).read_bytes()
+        except OSError:
+            data = None
+        return cls(path, parse_record(data, path), url)
+
+    @property
+    def location(self) -> Place:
+        """Where the run is published."""
+        return self.url or self.path
 
     def changed_files(self) -> list[str]:
         """Which of the record and the shared tables are no longer as the run wrote them."""
@@ -94,6 +96,11 @@ class Run:
             return format_1.reference_matches(self.table)
         # A run is shared without this one, so it is checked only when it is needed.
         if name == MATCHES and "files" in self.record:
+            if self.url and not path.exists():
+                raise InputError(
+                    f"Real people's names are never uploaded to {self.url}. Ask for them on the "
+                    "machine, and as the user, that made the run."
+                )
             if not os.access(path, os.R_OK):
                 raise InputError(f"Real people's names are in {path}, which you cannot read.")
             if not self._is_intact(path.name):
@@ -104,7 +111,9 @@ class Run:
                 table = format_1.with_later_columns(table, name)
             table.select(*TABLES[name]).collect_schema()
         except (OSError, pl.exceptions.PolarsError):
-            raise InputError(f"{path} is missing or damaged. Run the curation again.") from None
+            raise InputError(
+                f"{self.location / path.name} is missing or damaged. Run the curation again."
+            ) from None
         return table
 
     @property
@@ -142,4 +151,5 @@ def owned(folder: Path) -> set[str] | None:
         record = Run.unchecked(folder).record
     except InputError:
         return None
-    return {RECORD, *(record.get("files") or format_1.files(folder, record))}
+    drawn = (file.relative_to(folder).as_posix() for file in folder.glob("inputs/**/*.*"))
+    return {RECORD, *(record.get("files") or format_1.files(drawn, record))}

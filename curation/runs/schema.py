@@ -12,6 +12,7 @@ from curation.algorithms.allocation import shortfall
 FORMAT_VERSION = 2
 MATCHES = "reference_matches"
 """The one table that names real people."""
+REPORT = "report.html"
 ROWS_PER_GROUP = 65_536
 RECORDED_FROM = 0.3
 """Matches are recorded from here up, so that other thresholds need no new search."""

@@ -2,7 +2,8 @@
 
 from curation.runs.reasons import DROPPED
 from curation.runs.record import RunRecord
-from curation.runs.run import REPORT, Run
+from curation.runs.run import Run
+from curation.runs.schema import REPORT
 
 
 def funnel(record: RunRecord) -> list[tuple[str, int, int]]:
@@ -37,5 +38,6 @@ def summarise(run: Run) -> str:
         counts = ", ".join(f"{name} {group['identities']:,}" for name, group in groups.items())
         lines.append(f"Identities by group: {counts}")
     lines += [f"Note: {note}" for note in record["notes"]]
-    lines += ["", f"Manifest: {run.path / 'manifest.parquet'}", f"Report:   {run.path / REPORT}"]
+    manifest = run.location / "manifest.parquet"
+    lines += ["", f"Manifest: {manifest}", f"Report:   {run.path / REPORT}"]
     return "\n".join(lines)

@@ -67,7 +67,7 @@ def lines(result: Json) -> list[str]:
 
 def _heading(run: Run) -> Json:
     facts = {name: run.record[name] for name in ("run_id", "recipe", "created", "overlap_checked")}
-    return facts | {"path": str(run.path)}
+    return facts | {"path": str(run.location)}
 
 
 def _changes(old: Json, new: Json, missing: Any = None) -> Json:
