@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
@@ -29,16 +28,15 @@ class Portraits:
         return unit(self.total[self.images > 0])
 
     @property
-    def consistency(self) -> float | None:
-        """DCFace's: the mean share of an identity's images that match its centre."""
-        present = self.images > 0
-        return _mean(self.matching[present] / self.images[present])
+    def consistency(self) -> Floats:
+        """DCFace's: the share of each identity's images that match its centre. NaN with none."""
+        return _ratio(self.matching, self.images)
 
     @property
-    def variety(self) -> float | None:
-        """One less the mean similarity of two images of one identity."""
-        count, total = self.images[self.images > 1], self.total[self.images > 1]
-        return _mean(1 - (np.einsum("nd,nd->n", total, total) - count) / (count * (count - 1)))
+    def variety(self) -> Floats:
+        """One less the mean similarity of two of an identity's images. NaN with fewer."""
+        pairs = np.einsum("nd,nd->n", self.total, self.total) - self.images
+        return 1 - _ratio(pairs, self.images * (self.images - 1))
 
 
 def portraits(
@@ -60,7 +58,7 @@ def portraits(
 
 def uniqueness(centres: Floats) -> float | None:
     """DCFace's: the share left when each centre in turn must match none that was kept."""
-    return _mean(keep_in_order(centres, MATCH, np.arange(len(centres)), "cpu"))
+    return mean(keep_in_order(centres, MATCH, np.arange(len(centres)), "cpu"))
 
 
 def diversity(centres: Floats) -> float | None:
@@ -92,27 +90,6 @@ def nearest_other(
     return index, score
 
 
-def chance_similarity(scores: Floats, people: int, rate: float) -> float:
-    """What a stranger's nearest of so many people is over at this rate, given some pairs' scores.
-
-    It takes them to be normal. Real tails are longer, so it errs low.
-    """
-    median = float(np.median(scores))
-    deviation = 1.4826 * float(np.median(np.abs(scores - median)))
-    return median + deviation * NormalDist().inv_cdf((1 - rate) ** (1 / people))
-
-
-def threshold_for(scores: Floats, rate: float) -> float | None:
-    """The lowest threshold, in thousandths, that at most `rate` of the scores are over.
-
-    None if there are too few scores to see so low a rate.
-    """
-    allowed = int(rate * len(scores) + 1e-9)
-    if not allowed:
-        return None
-    return float(np.ceil(float(np.sort(scores)[-allowed - 1]) * 1000) / 1000)
-
-
 def some(items: Ints, most: int) -> Ints:
     """A seeded sample, in the order given."""
     if len(items) <= most:
@@ -120,5 +97,11 @@ def some(items: Ints, most: int) -> Ints:
     return items[np.sort(np.random.default_rng(0).choice(len(items), most, replace=False))]
 
 
-def _mean(values: np.ndarray) -> float | None:
-    return round(float(values.mean()), 4) if len(values) else None
+def mean(values: np.ndarray) -> float | None:
+    """Of those that are not NaN."""
+    known = values[~np.isnan(values)]
+    return round(float(known.mean(dtype=np.float64)), 4) if len(known) else None
+
+
+def _ratio(parts: np.ndarray, wholes: np.ndarray) -> Floats:
+    return np.where(wholes > 0, parts / np.maximum(wholes, 1), np.nan).astype(np.float32)

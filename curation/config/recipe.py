@@ -80,6 +80,8 @@ class Job(Strict):
         self.settings.check_together()
         if not self.sources and not self.drawn:
             raise ValueError("name at least one source: a folder, an archive or a table.")
+        if self.settings.false_alarm_rate and not (self.references or self.drawn):
+            raise ValueError("false-alarm-rate is about overlap, so it needs a reference.")
         seen: dict[str, str] = {}
         for role, datasets in (("source", self.sources), ("reference", self.references)):
             for dataset in datasets:

@@ -118,6 +118,8 @@ class Settings(EmbedSettings):
     """A centre or image over this against a reference centre is dropped."""
     copy_threshold: float = Field(0.7, gt=0, le=1)
     """An image over this against any one reference image is dropped."""
+    false_alarm_rate: float | None = Field(None, gt=0, lt=0.5)
+    """Set the overlap and copy thresholds so that this share of strangers matches by chance."""
     max_reference_failures: float = Field(0.05, ge=0, le=1)
     """Stop if more than this share of a reference is unreadable or has no face."""
 

@@ -1,11 +1,13 @@
 """The settings that limit a manifest, as the allocation takes them."""
 
+import numpy as np
 import polars as pl
 
 from curation.algorithms.allocation.rules import Rules
 from curation.arrays import Ints
 from curation.config.settings import Settings
 from curation.pipeline.pool import Pool
+from curation.runs.reasons import Reason
 
 
 def group_name(settings: Settings) -> pl.Expr:
@@ -35,3 +37,27 @@ def rules_of(pool: Pool, settings: Settings) -> Rules:
         source_caps={names.index(name): cap for name, cap in settings.source_caps.items()},
         group_names=list(settings.group_shares),
     )
+
+
+def causes(chosen: Ints, group: Ints, source: Ints, rules: Rules) -> Ints:
+    """For each identity, the limit that kept it, or the rest of its clean images, out.
+
+    Args:
+        chosen: Its distinct images in the manifest.
+    """
+    kept, balanced = chosen > 0, rules.balance != "none"
+    rows = np.bincount(source, chosen + rules.repeats * kept)
+    caps = np.array([rules.source_caps.get(number, np.inf) for number in range(len(rows))])
+    # Under balance identities come in whole sets, so a limit may bind before it is reached.
+    step = round(sum(rules.shares) / min(rules.shares)) if balanced else 1
+    needs = np.where(kept, 1, rules.cost * step)
+    limits = {
+        Reason.MAX_IMAGES: chosen == rules.max_images,
+        Reason.NO_GROUP: (group < 0) & balanced & (~kept | (rows.sum() < rules.budget)),
+        Reason.MAX_IDENTITIES: ~kept & (kept.sum() + step > (rules.max_identities or np.inf)),
+        Reason.NO_ROOM: np.where(kept, rows.sum(), kept.sum() * rules.cost) + needs > rules.budget,
+        Reason.SOURCE_CAP: rows[source] + needs > caps[source] * (rows.sum() + needs),
+        Reason.BALANCE: balanced & (~kept | (rules.balance == "images")),
+    }
+    otherwise = np.where(np.isfinite(caps[source]), Reason.SOURCE_CAP, Reason.NO_ROOM)
+    return np.select(list(limits.values()), list(limits), otherwise)

@@ -8,7 +8,6 @@ from curation.report import charts
 from curation.report.cards import galleries
 from curation.report.evidence import Evidence
 from curation.report.exhibits import exhibits
-from curation.report.findings import findings
 from curation.report.tallies import tallies
 from curation.runs import wording
 from curation.runs.faces import Faces
@@ -36,7 +35,7 @@ def write_report(run: Run, faces: Faces, evidence: Evidence) -> None:
     sources, groups = tallies(run)
     page = templates.get_template("page.html").render(
         run=run.record,
-        findings=findings(run, sources, groups),
+        findings=run.record["findings"],
         funnel=funnel(run.record),
         meanings={name: status.text for name, status in STATUSES.items()},
         statuses=[*DROPPED, *reversed(CLEAN)],

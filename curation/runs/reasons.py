@@ -12,7 +12,7 @@ class Status(NamedTuple):
 
 STATUSES = {
     "selected": Status("In the manifest", clean=True),
-    "over_budget": Status("Clean, but no room", clean=True),
+    "over_budget": Status("Clean, but left out by a limit", clean=True),
     "held_out": Status("Clean, set aside for validation", clean=True),
     "unreadable": Status("Could not be decoded"),
     "no_face": Status("The detector found no face"),
@@ -46,7 +46,12 @@ class Reason(IntEnum):
 
     # fmt: off
     SELECTED = "selected", "sample", None, "It passed every check and is in the manifest."
-    NO_ROOM = "over_budget", "sample", None, "It is clean, but the budget, a cap or a share left no room."
+    NO_ROOM = "over_budget", "sample", None, "It is clean, but the budget is full."
+    MAX_IMAGES = "over_budget", "sample", None, "It is clean, but its identity has max-images without it."
+    MAX_IDENTITIES = "over_budget", "sample", None, "It is clean, but the manifest has max-identities without it."
+    SOURCE_CAP = "over_budget", "sample", None, "It is clean, but its source has reached its cap."
+    BALANCE = "over_budget", "sample", None, "It is clean, but its group is held level with a scarcer one."
+    NO_GROUP = "over_budget", "sample", None, "It is clean, but it is in none of the balanced groups."
     HELD_OUT = "held_out", "sample", None, "It is clean, and was set aside for validation."
     UNREADABLE = "unreadable", "read", None, "The file could not be read or decoded in full."
     NO_FACE = "no_face", "read", None, "The detector found no face to align."

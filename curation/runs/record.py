@@ -58,6 +58,38 @@ class Counts(TypedDict):
     groups: dict[str, dict[Level, int]]
 
 
+class OverlapChance(TypedDict):
+    """The shares of strangers that trip each check. None where nothing tripped it."""
+
+    identities: float
+    same_people: float
+    """The share whose centre is over 0.7."""
+    images: float | None
+    copies: float | None
+    threshold: float
+    """The overlap threshold at which chance costs 2% of the identities."""
+
+
+class ChanceRecord(TypedDict):
+    overlap: OverlapChance | None
+    duplicate_pairs: float
+    """The share of pairs of strangers over the identity threshold."""
+    matching_pairs: float
+    """The same at 0.3."""
+    pairs_measured_on: Role
+    identity_threshold: float
+    """The lowest, from the run's own up, at which chance costs at most 2% of the identities."""
+
+
+class FindingRecord(TypedDict):
+    severity: Literal["serious", "minor", "note"]
+    text: str
+    headline: str
+    """The first sentence of `text`."""
+    section: str
+    """Of the report."""
+
+
 class RefineRecord(TypedDict):
     pairs: str
     images: str | None
@@ -90,6 +122,8 @@ class RunRecord(TypedDict):
     references: list[DatasetRecord]
     separation: SeparationRecord
     counts: Counts
+    chance: NotRequired[ChanceRecord]
+    findings: NotRequired[list[FindingRecord]]
     notes: list[str]
     seconds: dict[str, float]
     files: NotRequired[dict[str, str]]

@@ -76,6 +76,10 @@ TABLES = {
         "images": Column(pl.Int32, "Its input images."),
         "clean_images": Column(pl.Int32, "Those that passed every check of single images."),
         "selected_images": Column(pl.Int32, "Its distinct images in the manifest."),
+        "consistency": Column(
+            pl.Float32, "The share of its input images that are over 0.3 against their centre."
+        ),
+        "variety": Column(pl.Float32, "One less the mean similarity of two of its input images."),
         "reference_similarity": _NEAREST_REFERENCE,
         "ethnicity": _ETHNICITY,
         "ethnicity_fine": Column(pl.String, "The label before it was folded into a group."),

@@ -180,7 +180,7 @@ def _identity_facts(identity: Json) -> list[tuple[str, str]]:
     exceptions = [
         f"{each['key']}: {each['reason']}" + (f", at {each['score']:.4f}" if each["score"] else "")
         for each in identity["its_images"]
-        if each["reason"] not in (identity["reason"], "no_room")
+        if each["reason"] != identity["reason"] and each["status"] != "over_budget"
     ]
     for label, texts in (("Displaced", duplicates), ("Dropped", exceptions)):
         more = [f"and {len(texts) - LISTED:,} more: see --json"] if len(texts) > LISTED else []

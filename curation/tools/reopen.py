@@ -20,6 +20,8 @@ def reopened(run: Run, overrides: Mapping[str, Any], model: Json | None) -> Iter
     """The run's job on this machine, read but not embedded. It must have this `model`."""
     # Where it was computed then need not hold now.
     anywhere = {"scheduler": None, "device": "auto", "workers": None}
+    # The record has the thresholds that it set.
+    anywhere["false_alarm_rate"] = None
     if run.settings.precision != "fp32":
         anywhere["precision"] = "auto"
     settings = validated(Settings, run.settings.model_dump() | anywhere | dict(overrides))

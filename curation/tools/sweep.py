@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from curation.algorithms.chance import threshold_for
 from curation.config.messages import validated
 from curation.config.settings import Settings
 from curation.errors import InputError, suggest
 from curation.pipeline.context import Context
 from curation.pipeline.curate import judge
+from curation.pipeline.false_alarms import COMPARISONS, UNMEASURABLE, nearest_by_chance
+from curation.pipeline.overlap_check import OverlapCheck
 from curation.pipeline.pool import Pool
 from curation.pipeline.runner import Result
 from curation.pipeline.steps.embed import embed
 from curation.progress import track
 from curation.runs.record import Json
 from curation.runs.run import Run
-from curation.tools.false_alarms import false_alarms
 from curation.tools.reopen import reopened
 
 THRESHOLDS = tuple(hundredths / 100 for hundredths in range(30, 71, 5))
@@ -54,7 +56,7 @@ def sweep(
                 outcome = _outcome(pool, context.with_settings(settings), shared)
                 kept[kind].append({"threshold": value, "current": settings == own} | outcome)
                 advance(1)
-    alarms = false_alarms(context.checks[0], values, rate) if context.checks else None
+    alarms = _false_alarms(context.checks[0], values, rate) if context.checks else None
     return {"kept": kept, "false_alarms": alarms, "notes": _notes(run, context.margin, alarms)}
 
 
@@ -107,6 +109,27 @@ def _outcome(pool: Pool, context: Context, cleaned: dict[str, Any]) -> Json:
     }
 
 
+def _false_alarms(check: OverlapCheck, thresholds: Sequence[float], rate: float) -> Json | None:
+    """Each comparison's rate at each threshold, and its threshold for `rate`."""
+    rates = {}
+    for comparison in COMPARISONS:
+        if (scores := nearest_by_chance(check, comparison)) is None:
+            return None
+        scores = scores + np.float32(check.margin)
+        rates[comparison] = {
+            "strangers": len(scores),
+            "rates": [float(np.mean(scores > np.float32(each))) for each in thresholds],
+            "threshold": threshold_for(scores, rate),
+        }
+    return {
+        "people": len(check.first_image),
+        "images": len(check.references.vectors),
+        "thresholds": list(thresholds),
+        "rate": rate,
+        "checks": rates,
+    }
+
+
 def _counts(images: np.ndarray) -> dict[str, int]:
     return {"identities": int(np.count_nonzero(images)), "images": int(images.sum())}
 
@@ -116,9 +139,7 @@ def _notes(run: Run, margin: float, alarms: Json | None) -> list[str]:
     if not run.references:
         notes.append("The run has no reference, so overlap with real people was not checked.")
     elif not alarms:
-        notes.append("False-alarm rates need a reference with the identities of several people.")
-    else:
-        notes.append("A person listed twice in the references counts as a false alarm.")
+        notes.append(UNMEASURABLE)
     if run.record["labeller"]:
         notes.append(
             "Groups are the run's own labels. An identity that it dropped before labelling stays "

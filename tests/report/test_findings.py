@@ -9,6 +9,7 @@ import pytest
 import curation
 from curation.report.contact_sheet import contact_sheet
 from curation.runs.privacy import with_withheld
+from curation.runs.summary import summarise
 from tests.planted import REAL_NAME, People, poor_photo, unit, write
 
 
@@ -101,7 +102,7 @@ def test_a_balanced_run_shows_what_each_group_lacks(curate_sources):
         "run", {"gan": pool}, groups, balance="identities", shares=shares, budget=80
     )
     table = text(run, '<section id="groups"', "</section>").partition("Shortfall by group")[2]
-    assert "black 50.0% 2 2 8 32 8 8 white" in table
+    assert "black 50.0% 2 2 8 8 32 8 8 white" in table
 
 
 def test_one_image_of_a_real_person_withholds_its_folder_whatever_its_status(planted):
@@ -127,3 +128,43 @@ def test_what_may_be_a_real_person_is_not_named(tmp_path):
     page = text(curation.clean(paths[0], tmp_path / "run", paths[1]))
     assert "p003/007" in page
     assert not [name for name in ("Real0", "p001/007", "p002/007") if name in page]
+
+
+def serious(run):
+    return [each["headline"] for each in run.record["findings"] if each["severity"] == "serious"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_strangers_who_match_by_chance_are_no_serious_finding(curate, seed):
+    people = People(seed, width=56)  # So narrow that strangers often match.
+    run = curate(people.crowd(300, 4, 0.9), people.crowd(600, 4, 0.9))
+    lost = run.record["counts"]["identities"]["reference_overlap"]
+    assert lost > 2 and serious(run) == []
+    assert lost / 3 < 300 * run.record["chance"]["overlap"]["identities"] < lost * 3
+    assert f"{lost} of 300 identities" in findings(run) and "where chance gives" in findings(run)
+
+
+def test_the_summary_gives_a_threshold_that_chance_seldom_trips_and_a_rate_sets_it(curate):
+    people = People(1, width=40)
+    pool, real = people.crowd(600, 3, 0.9), people.crowd(500, 3, 0.9)
+
+    def lost(run):
+        return run.record["counts"]["identities"]["reference_overlap"] / 600
+
+    run = curate(pool, real)
+    [advised] = re.findall(r"At --overlap-threshold ([\d.]+)", summarise(run))
+    assert lost(run) > 0.1 and lost(curate(pool, real, overlap_threshold=advised)) < 0.04
+    run = curate(pool, real, false_alarm_rate=0.02, copy_threshold=0.8)
+    assert lost(run) < 0.04 and curation.verify(run).ok
+    assert run.settings.overlap_threshold >= float(advised) and run.settings.copy_threshold == 0.8
+
+
+def test_leaks_beyond_chance_are_serious_and_sources_share_a_finding(tmp_path):
+    people = People()
+    real, sources = people.crowd(40, prefix="real"), []
+    for n, photos in enumerate(list(real.values())[:6]):
+        pool = people.crowd(4) | {"leak": people.near(unit(photos.sum(axis=0)), 0.85, 5)}
+        sources.append(write(tmp_path / f"gan{n}.parquet", pool))
+    run = curation.clean(sources, tmp_path / "run", write(tmp_path / "real.parquet", real))
+    assert serious(run) == ["gan0, gan1, gan2 and 3 more sources resemble real people."]
+    assert "6 of 30 identities" in run.record["findings"][0]["text"]

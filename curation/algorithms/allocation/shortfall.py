@@ -17,6 +17,11 @@ COLUMNS = {
     "identity_yield": (pl.Float64, "Usable identities for each input identity."),
     "selected_identities": (pl.Int64, "Its identities in the manifest."),
     "selected_images": (pl.Int64, "Its rows in the manifest."),
+    "limiting": (pl.Boolean, "True if it is the scarcest group, and holds the others down."),
+    "generate_to_level": (
+        pl.Int64,
+        "The identities to generate for it to draw level with the most plentiful.",
+    ),
     "images_short": (pl.Int64, "How many rows that is below its share of the budget."),
     "identities_short": (pl.Int64, "The usable identities that it lacks for a full, balanced set."),
     "identities_to_generate": (pl.Int64, "How many to generate to get those, at the yield seen."),
@@ -52,6 +57,10 @@ def shortfall(
         short = np.maximum(np.ceil(needed - NUDGE) - have, 0)
         if rules.balance == "identities" and rows(quota).sum() == rules.budget:
             short[:] = 0
+        # How large a balanced set each group could be its share of.
+        reach = (have if rules.balance == "identities" else rows(usable)) / shares
+        lacking = (reach.max() - reach) * shares / (1 if rules.balance == "identities" else size)
+        to_level = np.minimum(np.ceil(lacking - NUDGE), short)
         values = [
             list(rules.names),
             shares,
@@ -60,6 +69,8 @@ def shortfall(
             have / given,
             by_group(quota > 0),
             rows(quota),
+            (reach <= reach.min() + NUDGE) & (to_level > 0),
+            np.ceil(to_level * given / have - NUDGE),
             np.maximum(rules.split(rules.budget) - rows(quota), 0),
             short,
             np.ceil(short * given / have - NUDGE),

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from curation.algorithms import measures
+from curation.algorithms.chance import nearest_quantile, normal_fit
 from curation.algorithms.measures import Portraits, nearest_other, portraits, some
 from curation.arrays import Floats, Ints, Mask
 from curation.pipeline.context import Context
@@ -63,8 +64,8 @@ def _measures(subset: Portraits) -> dict[str, Any]:
     return {
         "identities": len(centres),
         "uniqueness": measures.uniqueness(centres),
-        "consistency": subset.consistency,
-        "variety": subset.variety,
+        "consistency": measures.mean(subset.consistency),
+        "variety": measures.mean(subset.variety),
         "diversity": measures.diversity(centres),
     }
 
@@ -79,8 +80,8 @@ def _real_people(references: Pool) -> dict[str, Any]:
         [real] = portraits(references.vectors, index, people, [references.vectors.at >= 0])
         found[dataset.name] = {
             "identities": len(people),
-            "consistency": real.consistency,
-            "variety": real.variety,
+            "consistency": measures.mean(real.consistency),
+            "variety": measures.mean(real.variety),
         }
     return found
 
@@ -97,7 +98,7 @@ def _strangers(pool: Pool, verdicts: Verdicts, identities: Ints) -> Floats:
 def _chance(pool: Pool, people: Floats) -> float:
     images = pool.vectors[some(np.flatnonzero(pool.vectors.at >= 0), STRANGERS)]
     scores = images @ people[some(np.arange(len(people)), STRANGERS)].T
-    return round(measures.chance_similarity(scores, len(people), BY_CHANCE), 3)
+    return round(nearest_quantile(normal_fit(scores), len(people), BY_CHANCE), 3)
 
 
 def _nearest_identities(pool: Pool, centres: Floats, among: Ints) -> Nearest:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from curation.algorithms.chance import unique_share
 from curation.pipeline.limits import group_name
+from curation.pipeline.results.chance import TOLERABLE
 from curation.runs.run import Run
 
 
@@ -37,6 +39,7 @@ def notes(run: Run) -> Iterator[str]:
         )
         scores = "{accuracy_before:.4f}, then {accuracy_after:.4f}".format(**refined)
         yield f"The fine-tuned model {outcome} (validation accuracy {scores})."
+    yield from _chance(run)
     if record["margin"]:
         yield (
             f"Embeddings are in reduced precision, so thresholds were lowered by "
@@ -46,12 +49,39 @@ def notes(run: Run) -> Iterator[str]:
         yield from _balance(run)
 
 
-def _balance(run: Run) -> Iterator[str]:
-    for row in run.table("shortfall").filter(pl.col("identities_short") > 0).collect().to_dicts():
+def _chance(run: Run) -> Iterator[str]:
+    chance, settings = run.record["chance"], run.settings
+    overlap = chance["overlap"]
+    if overlap and overlap["identities"] > TOLERABLE and not settings.false_alarm_rate:
         yield (
-            "The group {group} is {images_short:,} images and {identities_short:,} identities "
-            "short of its share. At the yield seen, generate {identities_to_generate:,} more."
-        ).format(**row)
+            f"By chance alone, {overlap['identities']:.1%} of strangers match a person of these "
+            f"references at {settings.overlap_threshold:g}. At --overlap-threshold "
+            f"{overlap['threshold']:g} that falls to {TOLERABLE:.0%}. "
+            "--false-alarm-rate sets the threshold for any share."
+        )
+    lost = 1 - unique_share(run.record["separation"]["candidates"], chance["duplicate_pairs"])
+    if chance["pairs_measured_on"] == "references" and lost > TOLERABLE:
+        yield (
+            f"By chance alone, {lost:.1%} of so many strangers would go as duplicates at "
+            f"{settings.identity_threshold:g}. At --identity-threshold "
+            f"{chance['identity_threshold']:g} that falls to {TOLERABLE:.0%}."
+        )
+
+
+def _balance(run: Run) -> Iterator[str]:
+    groups = run.table("shortfall").collect()
+
+    def listed(column: str) -> str:
+        wanted = groups.filter(pl.col(column) > 0).select("group", column)
+        return ", ".join(f"{count:,} {group}" for group, count in wanted.iter_rows())
+
+    if scarce := groups.filter("limiting")["group"].to_list():
+        yield (
+            f"The scarcity of {' and '.join(scarce)} caps the other groups. To draw them level, "
+            f"generate more identities: {listed('generate_to_level')}."
+        )
+    if listed("identities_to_generate"):
+        yield f"To fill the budget, at the yield seen, generate {listed('identities_to_generate')}."
     settings = run.settings
     outside = run.identities.filter(
         pl.col("status").is_in(["selected", "over_budget"]),

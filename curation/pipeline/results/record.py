@@ -8,6 +8,8 @@ import polars as pl
 
 from curation.datasets.loaded import LoadedDataset
 from curation.pipeline.context import Context
+from curation.pipeline.results.chance import measure_chance
+from curation.pipeline.results.findings import findings
 from curation.pipeline.results.notes import notes
 from curation.pipeline.verdicts import Verdicts
 from curation.report.evidence import Evidence
@@ -79,10 +81,13 @@ def make_record(
         "references": [reference(*each) for each in enumerate(context.inputs.references)],
         "separation": verdicts.separation,
         "counts": _counts(folder, identities, job.settings.repeat_central),
+        "chance": measure_chance(verdicts, context),
+        "findings": [],
         "notes": [],
         "seconds": {},
     }
     record["notes"] = list(notes(Run(folder, record)))
+    record["findings"] = findings(Run(folder, record))
     return record
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from curation.algorithms.allocation.shortfall import shortfall
+from curation.algorithms.measures import portraits
 from curation.arrays import Floats, Ints
 from curation.pipeline.context import Context
 from curation.pipeline.limits import group_numbers, rules_of
@@ -34,6 +35,7 @@ class Tables:
         return (
             self.pool.identities.hstack(verdicts.labels)
             .hstack(self._columns(verdicts.identities))
+            .hstack(self.context.memo.cached(("portraits", self.pool.fingerprint), self._portraits))
             .with_columns(
                 images=index.sizes,
                 clean_images=index.count(verdicts.images.clean),
@@ -89,6 +91,13 @@ class Tables:
             rules_of(self.pool, settings),
             unseen=~standing & verdicts.labels["ethnicity_origin"].is_null().to_numpy(),
         )
+
+    def _portraits(self) -> pl.DataFrame:
+        pool, parts = self.pool, []
+        for block in np.array_split(np.arange(len(pool.index)), len(pool.index) // 20_000 + 1):
+            [each] = portraits(pool.vectors, pool.index, block, [pool.vectors.at >= 0])
+            parts.append(pl.DataFrame({"consistency": each.consistency, "variety": each.variety}))
+        return pl.concat(parts)
 
     def _reference_similarity(self) -> Floats | None:
         if not self.context.checks:

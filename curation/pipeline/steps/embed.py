@@ -11,6 +11,7 @@ from curation.config.settings import Settings
 from curation.datasets.loaded import LoadedDataset
 from curation.errors import InputError
 from curation.pipeline.context import Context
+from curation.pipeline.false_alarms import thresholds_for
 from curation.pipeline.overlap_check import OverlapCheck
 from curation.pipeline.pool import Pool, make_pool
 
@@ -30,7 +31,10 @@ def embed(context: Context) -> tuple[Pool, Context]:
         return pool, context
     references = make_pool(context.inputs.references, with_failures=False)
     overlap = OverlapCheck.of(pool, references, settings, context.margin, workers)
-    return pool, replace(context, checks=[overlap, *context.checks])
+    context = replace(context, checks=[overlap, *context.checks])
+    if settings.false_alarm_rate:
+        context = context.with_settings(thresholds_for(overlap, settings.false_alarm_rate))
+    return pool, context
 
 
 def _check_reference(reference: LoadedDataset, settings: Settings) -> None:

@@ -9,7 +9,7 @@ from curation.algorithms.allocation.allocate import allocate
 from curation.arrays import Ints
 from curation.errors import InputError
 from curation.pipeline.context import Context
-from curation.pipeline.limits import group_numbers, rules_of
+from curation.pipeline.limits import causes, group_numbers, rules_of
 from curation.pipeline.pool import Pool
 from curation.pipeline.steps.settle import Selection
 from curation.pipeline.verdicts import Verdicts
@@ -38,9 +38,13 @@ def sample(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
 
     selection = Selection(pool, verdicts, context, quotas)
     selection.settle()
-    identities.assign(identities.undecided, Reason.NO_ROOM)
-    identities.assign(pool.index.count(selection.chosen) > 0, Reason.SELECTED)
+    chosen = pool.index.count(selection.chosen)
+    chosen[selection.held_out] = 0
+    cause = causes(chosen, group, pool.dataset_of, rules)
+    identities.assign(identities.undecided, cause[identities.undecided])
+    identities.assign(chosen > 0, Reason.SELECTED)
     identities.assign(selection.held_out, Reason.HELD_OUT)
     selected = (identities.reason == Reason.SELECTED)[pool.index.owner] & images.undecided
-    images.assign(selected, np.where(selection.chosen[selected], Reason.SELECTED, Reason.NO_ROOM))
+    images.assign(selected, cause[pool.index.owner[selected]])
+    images.assign(selected & selection.chosen, Reason.SELECTED)
     return verdicts

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curation.algorithms import measures
+from curation.algorithms.chance import threshold_for
 from curation.pipeline.results import evidence
 from tests.planted import People, unit
 
@@ -69,7 +70,7 @@ def test_nearest_other_equals_brute_force(seed, owners, tile):
 @given(st.integers(0, 999), st.integers(1, 400), st.floats(0.001, 0.99))
 def test_the_threshold_for_a_rate_is_the_lowest_that_holds_it(seed, count, rate):
     scores = np.random.default_rng(seed).random(count, np.float32)
-    threshold = measures.threshold_for(scores, rate)
+    threshold = threshold_for(scores, rate)
     if rate * count < 1 - 1e-9:
         assert threshold is None
     else:
