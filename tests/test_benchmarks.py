@@ -53,10 +53,12 @@ def test_peak_memory_is_the_commands_own():
         ("coverage --identities 500 --kinds 20 --keep 50", "coverage"),
         ("fuzz recordio --seconds 1", " 0 findings"),
         ("fuzz_pairs lists 1", "no findings"),
+        ("image_choice drawn --people 8 --seeds 0 --steps 2", "middling     drawn"),
         ("interfaces tables 200", "sweep"),
         ("reading --images 300 --rows 1000", "from one row group"),
         ("report . --images 2000 --identities 50 --reference-images 6000", "diff: "),
         ("separation --identities 400", "spread evenly"),
+        ("settling --scale 0.01", "5 of 50 on the twin of DCFace, random"),
         ("training_speed", "scoring 6,000"),
     ],
 )

@@ -142,6 +142,8 @@ class Settings(EmbedSettings):
     """The largest share of the manifest's images that a named source may have."""
     choose: Literal["coverage", "random"] = "coverage"
     """Which identities stay when not all fit: evenly over k-means clusters, or any."""
+    choose_images: Literal["middling", "farthest", "central", "random"] = "middling"
+    """Which images stay when not all fit. middling takes varied ones, short of the hardest."""
     repeat_central: int = Field(0, ge=0, le=100)
     """Extra copies of each identity's most central image, inside the budget."""
     holdout: int = Field(0, ge=0)

@@ -1,28 +1,23 @@
 """Select images, then fix the selection until it keeps every promise.
 
 Sampling moves centres and the copy check removes images, so each can undo a check already
-made. Every round drops something for good or uses up one of a fixed number of tries, so the
-loop ends.
+made. Only what is dropped for good gives the checks new work, so the loop ends.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from curation.algorithms.image_choice import Obstacles, steer, variety_ranks
-from curation.algorithms.search.gallery import Gallery
-from curation.arrays import Ints, Mask, unit
+from curation.algorithms.image_choice import image_ranks
+from curation.algorithms.steering.steer import POOL, Obstacles, steer
+from curation.arrays import Ints, Mask
 from curation.pipeline.context import Context
 from curation.pipeline.pool import Pool
 from curation.pipeline.steps.de_overlap import recheck
 from curation.pipeline.steps.separate import compete_again
 from curation.pipeline.verdicts import Verdicts
 from curation.runs.reasons import Reason
-
-TRIES = 8
-"""How often one identity may choose other images."""
 
 
 @dataclass
@@ -44,7 +39,6 @@ class Selection:
         self._rank = np.zeros(images, np.int32)
         self._ranked = np.zeros(identities, bool)
         self._unchecked = np.zeros(identities, bool)
-        self._tries = np.zeros(identities, int)
         self._centres = np.zeros_like(self.verdicts.centres)
         """The centres of the chosen images, as of the last check."""
 
@@ -56,6 +50,7 @@ class Selection:
     def _choose(self) -> None:
         """Bring each identity's chosen images to its quota."""
         clean, settings = self.images.undecided, self.context.settings
+        rule = settings.choose_images
         central_first = settings.repeat_central > 0 or settings.max_images == 1
         available = self.index.count(clean) * self.identities.undecided
         self.held_out = np.flatnonzero(available >= 2)[: settings.holdout]
@@ -66,7 +61,7 @@ class Selection:
 
         unranked = np.flatnonzero((quota > 0) & (quota < available) & ~self._ranked)
         for _, rows in self.index.batches(self.index.rows(unranked, clean)):
-            self._rank[rows] = variety_ranks(self.vectors[rows], central_first=central_first)
+            self._rank[rows] = image_ranks(self.vectors[rows], rule, central_first=central_first)
         self._ranked[unranked] = True
 
         stale = np.flatnonzero(quota != self.index.count(self.chosen))
@@ -114,79 +109,29 @@ class Selection:
     def _fix_centres(self) -> bool:
         """Check the centres of the chosen images. Choose others, or else drop the identity."""
         changed = np.flatnonzero(self._unchecked)
-        self._unchecked[:] = False
-        self._centres[changed] = self.index.centres(self.vectors, self.chosen, changed)
-        changed = changed[self.index.count(self.chosen)[changed] > 0]
         if not len(changed):
             return False
-        standing = self.identities.undecided
-        troubled = self._fix_overlap(changed) | self._fix_conflicts(changed)
-        self._reopen(np.flatnonzero(standing & ~self.identities.undecided))
-        return troubled
-
-    def _fix_overlap(self, changed: Ints) -> bool:
-        troubled = False
-        for check in self.context.checks:
-            if check.pool is self.pool:
-                centres = self._centres[changed]
+        self._unchecked[:] = False
+        self._centres[changed] = self.index.centres(self.vectors, self.chosen, changed)
+        checks, clean = self.context.checks, self.images.undecided
+        obstacles = [Obstacles(self.vectors, self._centres, self.context.identity_threshold)]
+        obstacles += [Obstacles(c.pool.vectors, c.people.centres, c.threshold) for c in checks]
+        lost = steer(
+            self.index, clean, self._rank, self.chosen, obstacles, changed, self.context.device
+        )
+        for identity, place, match, score in lost:
+            limit = obstacles[place].threshold
+            if place == POOL:
+                self.identities.assign(
+                    identity, Reason.SELECTION_NEAR_IDENTITY, score, limit, match
+                )
             else:
-                centres = self.index.centres(check.pool.vectors, self.chosen, changed)
-            index, score, _ = check.people.gallery.best(centres, check.threshold)
-            for at in np.flatnonzero((index >= 0) & self.identities.undecided[changed]):
-                troubled = True
-                if not self._choose_others(changed[at]):
-                    reason = Reason.SELECTION_NEAR_REFERENCE
-                    self._drop(
-                        changed[at],
-                        reason,
-                        score[at],
-                        check.threshold,
-                        *check.who(index[at]),
-                    )
-        return troubled
-
-    def _fix_conflicts(self, changed: Ints) -> bool:
-        threshold, sizes = self.context.identity_threshold, self.index.count(self.images.undecided)
-        conflicts: set[tuple[int, ...]] = set()
-        gallery = Gallery(self._centres, self.context.device)
-        for rows, others, _ in gallery.pairs(self._centres[changed], threshold):
-            pairs = np.sort(np.stack([changed[rows], others], axis=1), axis=1)
-            conflicts.update(map(tuple, pairs[pairs[:, 0] != pairs[:, 1]].tolist()))
-        for first, second in sorted(conflicts):
-            if self._unchecked[[first, second]].any():
-                # One has just left or chosen again, so the next round judges the pair afresh.
-                continue
-            stays, goes = (first, second) if sizes[first] >= sizes[second] else (second, first)
-            if self._choose_others(stays) or self._choose_others(goes):
-                continue
-            # A try that left some other conflict standing may still have cleared this one.
-            score = float(self._centres[stays] @ self._centres[goes])
-            if score > threshold or not self._unchecked[[stays, goes]].any():
-                self._drop(goes, Reason.SELECTION_NEAR_IDENTITY, score, threshold, stays)
-        return bool(conflicts)
-
-    def _choose_others(self, identity: int) -> bool:
-        """Steer an identity's choice away from every centre that it is too near."""
-        rows = self.index.rows(np.array([identity]), self.images.undecided)
-        if self._tries[identity] == TRIES or self.chosen[rows].all():
-            return False
-        self._tries[identity] += 1
-        images = self.vectors[rows]
-        obstacles = [Obstacles(images, self._centres, self.context.identity_threshold, identity)]
-        obstacles += [
-            Obstacles(c.pool.vectors[rows], c.people.centres, c.threshold)
-            for c in self.context.checks
-        ]
-        choice, clear = steer(self.chosen[rows], obstacles)
-        self.chosen[rows] = choice
-        self._centres[identity] = unit(images[choice].sum(axis=0))
-        self._unchecked[identity] = True
-        return clear
-
-    def _drop(self, identity: int, reason: Reason, score: float, limit: float, *match: Any) -> None:
-        self.identities.assign(identity, reason, score, limit, *match)
-        self._centres[identity] = 0
-        self._unchecked[identity] = True
+                who = checks[place - 1].who(np.array(match))
+                self.identities.assign(
+                    identity, Reason.SELECTION_NEAR_REFERENCE, score, limit, *who
+                )
+        self._reopen(np.array([each.identity for each in lost], np.int64))
+        return True
 
     def _reopen(self, changed: Ints) -> None:
         compete_again(changed, self.pool, self.verdicts, self.context)

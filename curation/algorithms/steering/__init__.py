@@ -1,0 +1,1 @@
+"""Choose other images for identities whose chosen images are too near a centre."""
