@@ -56,6 +56,17 @@ def table(root: Path) -> Path:
     return root / "t.parquet"
 
 
+def arrays(root: Path) -> Path:
+    np.savez(root / "t.npz", embedding=np.eye(3), identity=list("aab"), key=[1, 2, 3])
+    return root / "t.npz"
+
+
+def array_files(root: Path, shape: tuple[int, ...] = (4,)) -> Path:
+    for name in ("a_0", "a_1", "b_0"):
+        np.save(root / name, np.ones(shape, order="F" if name == "b_0" else "C"))
+    return root
+
+
 def long_names(root: Path) -> Path:
     return write.tar_file(root / "a.tar", write.under("d" * 120, IMAGES), form=tarfile.GNU_FORMAT)
 
@@ -68,9 +79,11 @@ TARGETS = {
     "recordio": named(*(name for name in write.CONTAINERS if name.startswith("RecordIO,"))),
     "zip": named("zip, stored", "several zips", "RecordIO in a deflated zip"),
     "tar": [*named("tar", "WebDataset"), long_names],
-    "compressed": named("tar, gzip", "tar, bzip2", "tar, xz"),
-    "csv": named("CSV list"),
-    "parquet": [*named("Parquet"), table],
+    "compressed": named("tar, gzip", "tar, bzip2", "tar, xz", "tar, gzip, in pieces"),
+    "csv": named("CSV list", "list without a header"),
+    "labels": named("metadata.csv", "metadata.jsonl", "JSON labels", "WebDataset, JSON"),
+    "numpy": [arrays, array_files, lambda root: array_files(root, (2, 4))],
+    "parquet": [*named("Parquet", "Parquet of paths"), table],
     "lmdb": named("LMDB", "LMDB, with features"),
 }
 

@@ -29,6 +29,9 @@ SAMPLES = {
     "lists": [
         b"first,second,same,group,occlusion,coverage\na/1.jpg,a/2.jpg,1,x,mask,0.2\nb,c,0,y,,\n",
         b"1\t1\nAl_B\t1\t2\nAl_B\t1\tCy\t3\n",
+        b"name,imagenum1,imagenum2,\nAl_B,1,2,\nAl_B,1,Cy,3\n",
+        b"a_1.jpg 1\na_2.jpg 1\na_1.jpg 0\nb_1.jpg 0\n",
+        b"0 1 1\n0 2 0\n",
         b"a/1.jpg;a/2.jpg\nb/1.jpg;c/2.jpg\n",
         b"# pairs\na.jpg b.jpg 1\na.jpg c.jpg 0\n",
     ],

@@ -21,6 +21,10 @@ class NoIdentitiesError(InputError):
     """A source's images are not grouped into identities."""
 
 
+class NoHeaderError(InputError):
+    """No row of a table names the columns that are needed."""
+
+
 class GateError(CurationError):
     """A run broke one of its recipe's gates. Trying again cannot help."""
 

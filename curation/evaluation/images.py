@@ -37,7 +37,10 @@ def open_images(pairs: Pairs, images: str | Path | None) -> PairImages:
         images: A folder, or any container that a source may be. Default: the pairs' own folder.
     """
     if (packed := pairs.packed) is not None:
-        return PairImages(lambda names: [packed[name] for name in names], Footprint())
+        return PairImages(
+            lambda names: [packed[name] for name in names],
+            Footprint.of(str(pairs.path), [str(pairs.path.absolute())]),
+        )
     where = os.path.expanduser(images or pairs.path.parent)  # noqa: PTH111 (it may be a URL)
     listing = None
     if Path(where).is_dir():
@@ -48,7 +51,7 @@ def open_images(pairs: Pairs, images: str | Path | None) -> PairImages:
     else:
         raise InputError(f"{where} holds embeddings. --images needs the images themselves.")
     found = {
-        name: next(filter(exists, _spellings(name) if pairs.kind == "lfw" else [name]), "")
+        name: next(filter(exists, _spellings(name, pairs.kind)), "")
         for name in image_names(pairs.table)
     }
     _require_all(pairs, {name for name, key in found.items() if not key}, where)
@@ -60,8 +63,10 @@ def open_images(pairs: Pairs, images: str | Path | None) -> PairImages:
     )
 
 
-def _spellings(name: str) -> list[str]:
-    """LFW lists name no files, and aligned copies drop the person's name or become PNG."""
+def _spellings(name: str, kind: str) -> list[str]:
+    if kind != "lfw":  # A numbered list leaves the endings out.
+        return [name, *(f"{name}.{end}" for end in ("jpg", "png", "jpeg", "bmp"))]
+    # LFW lists name no files, and aligned copies drop the person's name or become PNG.
     short = re.sub(r"/.*_", "/", name)
     return [each.removesuffix("jpg") + end for each in (name, short) for end in ("jpg", "png")]
 

@@ -1,8 +1,10 @@
 """The files that list pairs of images, recognised from their content."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 
 import polars as pl
@@ -10,20 +12,25 @@ import polars as pl
 from curation.errors import InputError
 from curation.evaluation import packs
 from curation.files.hashing import content_hash
+from curation.progress import log
 from curation.sources.delimited import HEADER_WITHIN, heading, parse_rows
+from curation.sources.kinds import suffix_kind
+from curation.sources.nearby import find_nearby
+from curation.sources.tree import File, Tree, reading
 
 MAX_PACK_BYTES = 4 << 30
 MAX_LIST_BYTES = 256 << 20
 
 _IMAGE = ("image", "img", "path", "file", "filename", "key")
+_SIDES = {"first": "1ax", "second": "2by"}
+_NAMED = {
+    side: [f"{word}{gap}{end}" for word in _IMAGE for gap in ("", "_") for end in ends]
+    for side, ends in _SIDES.items()
+}
 COLUMNS = {
-    "first": ("a", "left", *(f"{word}{end}" for word in _IMAGE for end in ("1", "_1", "_a", "a"))),
-    "second": (
-        "b",
-        "right",
-        *(f"{word}{end}" for word in _IMAGE for end in ("2", "_2", "_b", "b")),
-    ),
-    "same": ("label", "issame", "is_same", "same_person", "mated", "match", "genuine"),
+    "first": ("a", "left", *_NAMED["first"]),
+    "second": ("b", "right", *_NAMED["second"]),
+    "same": ("label", "issame", "is_same", "same_person", "mated", "match", "genuine", "decision"),
     "group": ("groups", "ethnicity", "race"),
     "occlusion": ("occlusion_kind",),
     "coverage": (),
@@ -38,6 +45,7 @@ _FORMS = {
     "lfw": "name, number, number, or name, number, name, number",
     "comparisons": "two images",
     "list": "two images, then 1 or 0",
+    "halves": "an image, then a number",
 }
 Row = tuple[int, list[str]]
 
@@ -60,6 +68,8 @@ class Pairs:
 def read_pairs(path: str | Path) -> Pairs:
     """Read a .bin pack, LFW's pairs.txt, a CSV file, or a challenge's comparison list."""
     path = Path(path).expanduser()
+    if path.suffix == ".bin" and not os.path.lexists(path) and (found := find_nearby(path)):
+        return _nonempty(_from_download(*found))
     try:
         with path.open("rb") as file:
             packed = file.peek().startswith(packs.FIRST_BYTES) or path.suffix == ".bin"
@@ -69,10 +79,21 @@ def read_pairs(path: str | Path) -> Pairs:
             data = file.read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check --pairs.") from error
-    pairs = _from_pack(path, data) if packed else _from_text(path, data)
+    return _nonempty(_from_pack(path, data) if packed else _from_text(path, data))
+
+
+def _nonempty(pairs: Pairs) -> Pairs:
     if pairs.table.is_empty():
-        raise InputError(f"{path} holds no pairs. Check --pairs.")
+        raise InputError(f"{pairs.path} holds no pairs. Check --pairs.")
     return pairs
+
+
+def _from_download(tree: Tree, file: File) -> Pairs:
+    """Packs come inside the downloads of training sets."""
+    log.info(f"The pairs are read from {tree.name(file)}")
+    path = tree.disk.path(os.fsdecode(file["file"]))
+    with reading(path):
+        return _from_pack(Path(path), tree.text(file, MAX_PACK_BYTES))
 
 
 def _from_pack(path: Path, data: bytes) -> Pairs:
@@ -104,11 +125,14 @@ def _without_header(path: Path, rows: list[Row]) -> Pairs:
         if len(cells) == 1:
             cells[:] = cells[0].split()
     rows = [(line, cells) for line, cells in rows if cells and not cells[0].startswith("#")]
-    if len(rows) > 1 and _form(rows[1][1]) == "lfw" and "".join(rows[0][1][:3]).isdecimal():
-        rows = rows[len(rows[0][1]) <= 2 :]  # LFW's counts of folds and pairs.
-    kind = _form(rows[-1][1]) if rows else "list"
+    # LFW numbers a person's photos from 1, so `12 13 0` is a list of numbered images.
+    ends = {cells[-1] for _, cells in rows if len(cells) == 3}
+    form = partial(_form, numbered=bool(ends & {"0", "-1"}) and ends <= {"1", "0", "-1"})
+    if len(rows) > 1 and form(rows[1][1]) == "lfw" and _is_lfw_heading(rows[0][1]):
+        del rows[0]
+    kind = form(rows[-1][1]) if rows else "list"
     for line, cells in rows:
-        if kind is None or _form(cells) != kind:
+        if kind is None or form(cells) != kind:
             expected = f"{_FORMS[kind]}, as on the last line" if kind else "a pair"
             raise InputError(
                 f"{path}, line {line if kind else rows[-1][0]}: expected {expected}. "
@@ -116,6 +140,8 @@ def _without_header(path: Path, rows: list[Row]) -> Pairs:
             )
     if kind == "lfw":
         rows = [(line, _lfw_pair(cells)) for line, cells in rows]
+    elif kind == "halves":
+        kind, rows = "list", _join_halves(path, rows)
     elif kind == "comparisons" and rows[0][1][0].count(".") < min(rows[-1][1][0].count("."), 1):
         raise InputError(
             f"{path}, line {rows[0][0]} names no images. Call a header's columns first and second."
@@ -123,11 +149,32 @@ def _without_header(path: Path, rows: list[Row]) -> Pairs:
     return Pairs(path, str(kind), _typed(_frame(rows), path, kind != "comparisons"))
 
 
-def _form(cells: Sequence[str]) -> str | None:
+def _form(cells: Sequence[str], *, numbered: bool) -> str | None:
     numbers = [cell.isdecimal() for cell in cells[1:]]
-    if numbers in ([True, True], [True, False, True], [True, True, True]):
+    if not numbered and numbers in ([True, True], [True, False, True], [True, True, True]):
         return "lfw"
+    if numbers == [True] and suffix_kind(cells[0]) == "image":
+        return "halves"
     return {2: "comparisons", 3: "list"}.get(len(cells))
+
+
+def _is_lfw_heading(cells: list[str]) -> bool:
+    """Its counts of folds and pairs, or the header that Kaggle's copy has."""
+    counts = len(cells) <= 2 and "".join(cells).isdecimal()
+    return counts or not any(cell.isdecimal() for cell in cells)
+
+
+def _join_halves(path: Path, rows: list[Row]) -> list[Row]:
+    """CPLFW and CALFW give a pair two lines. Their number is 0 for two people, or else a fold."""
+    pairs = []
+    for (line, first), (_, second) in zip_longest(rows[::2], rows[1::2], fillvalue=(0, ["", ""])):
+        if first[1] != second[1]:
+            raise InputError(
+                f"{path}, line {line}: no line with the same number follows. In this form, as "
+                "CPLFW and CALFW have it, each pair takes two lines."
+            )
+        pairs.append((line, [first[0], second[0], str(bool(first[1].strip("0")))]))
+    return pairs
 
 
 def _lfw_pair(cells: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ import polars as pl
 
 from curation.sources.kinds import HEAD_BYTES, codec_of, magic_kind, suffix_kind, without_litter
 from curation.sources.listing import stamps_within
-from curation.sources.storage import MISSING
+from curation.sources.storage import DANGLING
 from curation.sources.streams import DamagedError, ReadAt, check_ratio
 from curation.sources.tree import File, Tree, as_text, file_table, open_stream, span_of
 
@@ -25,7 +25,7 @@ _TAR_HEADER = struct.Struct("100s24x12s12x8sc100s8s80x155s12x")
 def list_archive(tree: Tree, archive: File) -> pl.DataFrame:
     """An archive's files in storage order, less litter, with paths as they are inside it."""
     with tree.checking(archive), tree.disk.open(os.fsdecode(archive["file"])) as file:
-        if archive["kind"] == "zip":
+        if archive["kind"] != "tar":
             columns = _zip_columns(file, archive["size"])
         else:
             codec = codec_of(file.read(HEAD_BYTES))
@@ -74,7 +74,7 @@ def _zip_columns(file: BinaryIO, size: int) -> dict[str, Any]:
         "member": [info.header_offset for info in members],
         "packed": [info.compress_size for info in members],
         "codec": [_ZIP_CODECS[info.compress_type] for info in members],
-        "size": [MISSING if stat.S_ISLNK(i.external_attr >> 16) else i.file_size for i in members],
+        "size": [DANGLING if stat.S_ISLNK(i.external_attr >> 16) else i.file_size for i in members],
         "crc": [info.CRC for info in members],
     }
 
@@ -135,7 +135,7 @@ def tar_members(read_at: ReadAt) -> Iterator[tuple[str, int, int, str | None]]:
             elif kind in b"12S":
                 target = as_text(extended.get(b"linkpath", _string(link)))
                 base = posixpath.dirname(path) if kind == b"2" else ""
-                yield path, offset, MISSING, posixpath.join(base, target)
+                yield path, offset, DANGLING, posixpath.join(base, target)
             size, extended = 0 if kind in b"123456" else size, {}
         offset += -(-size // 512) * 512
     _check_end(read_at, offset)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from curation.errors import InputError
+from curation.errors import InputError, NoHeaderError
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 50
@@ -76,12 +76,16 @@ def parse_rows(
 
 def split_rows(data: bytes, name: str, columns: Collection[str]) -> tuple[str, list[Row]]:
     """The separator, and each row's line and cells."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    text = decoded(data, name)
     delimiter = _delimiter(text, columns)
     return delimiter, list(_split(text, delimiter, name))
+
+
+def decoded(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not UTF-8 text. Save it as CSV UTF-8.") from error
 
 
 def heading(cell: str) -> str:
@@ -141,7 +145,7 @@ def find_header(rows: list[Row], name: str, columns: Columns, optional: Collecti
     needed = set(columns) - set(optional)
     start = max(range(len(top)), key=lambda place: (needed <= named[place], len(named[place])))
     if missing := sorted(needed - named[start]):
-        raise InputError(
+        raise NoHeaderError(
             f"{name} has no column called {' or '.join(map(repr, missing))}. "
             f"It needs a header row that names {' and '.join(sorted(needed))}."
         )

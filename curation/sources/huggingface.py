@@ -3,7 +3,7 @@
 import json
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,18 +15,21 @@ import pyarrow.parquet as pq
 from curation.errors import InputError
 from curation.sources import listing
 from curation.sources.delimited import find_column, heading
+from curation.sources.filelist import list_rows
 from curation.sources.listing import (
     Listing,
     Located,
     fields,
     keep_apart,
+    known_only,
     make_listing,
     stamps_within,
 )
 from curation.sources.parquet import has_column, open_parquet, read_names
+from curation.sources.rows import COLUMNS
 from curation.sources.storage import Disk
 from curation.sources.streams import DamagedError, Parking, check_ratio
-from curation.sources.tree import reading
+from curation.sources.tree import Tree, reading
 
 BATCH_ROWS = 64
 _LOCATOR = ("file", "row_group", "version", "row_in_group")
@@ -44,6 +47,25 @@ def image_column(schema: pa.Schema) -> str | None:
                 (heading(field.name) not in ("image", "img"), not nested, len(found), name)
             )
     return min(found)[-1] if found else None
+
+
+def holds_paths_only(file: pq.ParquetFile) -> bool:
+    """Whether its rows name files, as `Dataset.to_parquet` writes them for a folder of images."""
+    if not _path_column(file):
+        return False
+    if not (column := image_column(file.schema_arrow)):
+        return True
+    for batch in file.iter_batches(BATCH_ROWS, columns=[column], use_threads=False):
+        return pa.Table.from_batches([batch]).flatten().column(0).null_count == len(batch)
+    return False
+
+
+def _path_column(file: pq.ParquetFile) -> str | None:
+    if column := image_column(file.schema_arrow):
+        path = column.removesuffix(".bytes") + ".path"
+        return path if has_column(file, path) else None
+    names = {heading(name): name for name in file.schema_arrow.names if has_column(file, name)}
+    return next((names[word] for word in ("path", *COLUMNS["path"][:-1]) if word in names), None)
 
 
 @dataclass
@@ -116,6 +138,26 @@ def list_parquet(disk: Disk, parts: dict[str, int], *, reference: bool) -> Listi
     return make_listing("parquet", items.drop("path", "folder"), ParquetReader(disk))
 
 
+def list_parquet_paths(tree: Tree, names: Sequence[str], *, reference: bool) -> Listing:
+    """The files that the parts name. Paths are relative to their part's folder, or absolute."""
+    shards = []
+    for name in names:
+        with open_parquet(tree.disk, name) as file:
+            shard = _shard(file, tree.disk.path(name), reference=reference)
+        folder = posixpath.dirname(name)
+        paths = [path and posixpath.join(folder, path) for path in shard["path"]]
+        shards.append(
+            shard.select("identity", "ethnicity", "gender").with_columns(
+                line=pl.int_range(pl.len()),
+                path=pl.Series(paths, dtype=pl.String),
+                folder=pl.lit(folder),
+            )
+        )
+    rows = keep_apart(pl.concat(shards), pl.col("folder")).drop("folder")
+    where = f"{tree.disk.path(names[0])}, which holds paths and no image bytes,"
+    return list_rows(tree, rows, where, reference=reference)
+
+
 def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame:
     schema, rows = file.schema_arrow, file.metadata.num_rows
     sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
@@ -136,19 +178,19 @@ def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame
         numbers = r"^-1$" if key == "identity" else r"^-?\d+$"
         return values.set(values.str.contains(numbers).fill_null(False), None).alias(key)
 
-    identity = column("identity", listing.IDENTITY_NAMES)
+    identity = known_only(column("identity", listing.IDENTITY_NAMES))
     if identity.null_count() and not reference:
         raise InputError(
             f"{where}: row {identity.is_null().arg_true()[0]} has no identity. Its columns are "
             f"{', '.join(schema.names)}. Give every image one in a column called identity or label."
         )
-    path = str(image_column(schema)).removesuffix(".bytes") + ".path"
+    path = _path_column(file)
     groups = pl.DataFrame({"row_group": np.repeat(np.arange(len(sizes)), sizes)})
     return groups.with_columns(
         identity,
         column("ethnicity", listing.ETHNICITY_NAMES),
         column("gender", listing.GENDER_NAMES),
-        path=read_names(file, path, where) if has_column(file, path) else pl.lit(None, pl.String),
+        path=read_names(file, path, where) if path else pl.lit(None, pl.String),
         row_in_group=pl.int_range(pl.len()).over("row_group"),
     )
 

@@ -7,6 +7,8 @@ HEAD_BYTES = 512
 
 _SUFFIXES = {
     "image": "jpg jpeg jpe jfif png webp bmp gif tif tiff pgm ppm pbm pnm jp2 avif heic heif jxl",
+    "npy": "npy",
+    "npz": "npz",
     "zip": "zip",
     "tar": "tar tgz tbz2 txz tar.gz tar.bz2 tar.xz",
     "recordio": "rec",
@@ -14,9 +16,10 @@ _SUFFIXES = {
     "lmdb": "lmdb mdb",
     "unsupported": "7z rar zst arrow tfrecord",
     # Sets often have one of these for each image. Knowing them saves opening each.
-    "other": "txt csv tsv json jsonl yaml yml xml md html pdf log cls idx lst meta npy npz mat pt "
+    "other": "txt csv tsv json jsonl yaml yml xml md html pdf log cls idx lst meta mat pt "
     "pth pkl bin pts lmk py sh ipynb ini db docx xlsx pptx ods onnx safetensors lock",
 }
+IMAGE_SUFFIXES = _SUFFIXES["image"].split()
 _BY_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 
 _MAGIC = {
@@ -25,6 +28,7 @@ _MAGIC = {
     "zip": rb"PK(\x03\x04|\x05\x06)",
     "recordio": rb"\x0a\x23\xd7\xce",
     "parquet": rb"PAR1",
+    "npy": rb"\x93NUMPY",
     "lmdb": rb".{16}(.{8})?\xde\xc0\xef\xbe",
     "unsupported": rb"7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd",
 }

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from curation.errors import NoIdentitiesError
+from curation.errors import InputError, NoIdentitiesError
 from curation.progress import log
 
 MOST_OF_A_PERSON = 1000
@@ -21,11 +21,30 @@ _ETHNICITY = (
 _GROUP = rf"(?i)(?:^|/)(?P<ethnicity>{_ETHNICITY})(?:[/_ -](?P<gender>female|male))?/[^/]+/"
 
 
-def with_identities(images: pl.DataFrame, where: str, *, reference: bool) -> pl.DataFrame:
-    """Add `key`, `identity` and labels to a table of image `path`s."""
+def with_identities(
+    images: pl.DataFrame,
+    where: str,
+    *,
+    reference: bool,
+    depth: int | None = None,
+    given: pl.DataFrame | None = None,
+) -> pl.DataFrame:
+    """Add `key`, `identity` and labels to a table of image `path`s.
+
+    Args:
+        depth: The setting `identity_depth`.
+        given: Each image's `identity`, `ethnicity` and `gender`, where something else tells them.
+    """
     paths = images["path"]
-    folders = paths.str.extract(r"(?s)^(.*)/")
-    identities = _from_folders(paths, folders, where, reference=reference)
+    labels = labels_in(paths)
+    identities: pl.Series | None
+    if given is not None:
+        identities = given["identity"].fill_null(paths)
+        labels = pl.DataFrame([given[each.name].fill_null(each) for each in labels])
+    elif depth is None:
+        identities = _from_folders(paths, _folders(paths), where, reference=reference)
+    else:
+        identities = _at_depth(paths, depth, where)
     if identities is None and not reference:
         raise NoIdentitiesError(
             f"{where} holds {len(paths):,} images, but no identities can be found in their paths. "
@@ -33,10 +52,46 @@ def with_identities(images: pl.DataFrame, where: str, *, reference: bool) -> pl.
             "<identity>_<n>.png, or give a CSV list with the columns path and identity."
         )
     return images.with_columns(
-        *labels_in(paths),
-        key=paths,
-        identity=pl.lit(None, pl.String) if identities is None else identities,
+        *labels, key=paths, identity=pl.lit(None, pl.String) if identities is None else identities
     ).drop("path", "kind")
+
+
+def has_identities(paths: pl.Series) -> bool:
+    return _path_groups(paths) is not None
+
+
+def adds_to_paths(identities: pl.Series, paths: pl.Series) -> bool:
+    """Whether labels cover most images, and are neither the paths' own groups nor row numbers."""
+    if (groups := _path_groups(paths)) is None:
+        return True
+    rows = pl.DataFrame({"label": identities, "group": groups}).drop_nulls("label")
+    labels = rows["label"].n_unique()
+    same = labels == rows["group"].n_unique() == rows.n_unique()
+    return not same and 1 < labels < rows.height and 2 * rows.height > len(paths)
+
+
+def _path_groups(paths: pl.Series) -> pl.Series | None:
+    return (
+        folders if (folders := _folders(paths)).drop_nulls().n_unique() > 1 else _from_names(paths)
+    )
+
+
+def _folders(paths: pl.Series) -> pl.Series:
+    return paths.str.extract(r"(?s)^(.*)/")
+
+
+def _at_depth(paths: pl.Series, depth: int, where: str) -> pl.Series | None:
+    if depth == 0:
+        return _from_names(paths)
+    folders = _folders(paths).str.split("/")
+    deep = (folders.list.len() >= abs(depth)).fill_null(False)
+    if not deep.any():
+        raise InputError(
+            f"No image of {where} lies {abs(depth)} folders deep, as --identity-depth {depth} "
+            "expects. Count the folders from the top of the set down to one person's."
+        )
+    named = (folders.list.head(depth) if depth > 0 else folders.list.tail(-depth)).list.join("/")
+    return named.fill_null(paths)
 
 
 def labels_in(paths: pl.Series) -> pl.DataFrame:

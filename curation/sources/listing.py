@@ -18,6 +18,11 @@ MAX_INDEX_BYTES = 2 << 30
 IDENTITY_NAMES = ("subject", "subject_id", "person", "person_id", "identity_id", "label", "class")
 ETHNICITY_NAMES = ("race",)
 GENDER_NAMES = ("sex",)
+_NOBODY = (
+    r"^(?:(?i:n/a|n\.a\.?|null|none|unknown|<na>|#(?:n/a|na|ref!|value!|div/0!|name\?|num!|null!"
+    r"|spill!|calc!|error!))|NA|NaN|nan|NAN|-+|\?+)$"
+)
+"""How people, pandas and spreadsheets write that a value is missing. Na and Nan are names."""
 
 
 Located: TypeAlias = pl.DataFrame | pa.Table
@@ -82,6 +87,11 @@ def tidy_labels(items: pl.DataFrame) -> pl.DataFrame:
     return items.with_columns(
         pl.col("gender").replace_strict(genders, default=None, return_dtype=pl.String)
     )
+
+
+def known_only(identities: pl.Series) -> pl.Series:
+    """With null for `n/a` and the like."""
+    return identities.set(identities.str.contains(_NOBODY).fill_null(False), None)
 
 
 def as_reference(items: pl.DataFrame) -> pl.DataFrame:

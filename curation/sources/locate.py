@@ -1,11 +1,55 @@
 """What a path, a glob or a URL names."""
 
 import re
+from typing import NamedTuple
+
+import polars as pl
 
 from curation.errors import InputError
-from curation.sources.kinds import without_litter
+from curation.sources.kinds import is_run, without_litter
+from curation.sources.packs import sidecars
+from curation.sources.pieces import join_pieces, other_pieces
 from curation.sources.remote import Remote
 from curation.sources.storage import Disk, absolute
+from curation.sources.tree import Tree, loose_files
+
+
+class Found(NamedTuple):
+    tree: Tree
+    files: pl.DataFrame
+    lone: bool
+    """The path names just one file, which is the first."""
+    reached: list[str]
+    """The names that lead to them all."""
+
+
+def find_files(path: str) -> Found:
+    disk, names = locate(path)
+    entries = disk.describe(filter(None, names))
+    folders = [entry.name for entry in entries if entry.is_folder] if entries else names
+    entries = [entry for entry in entries if not entry.is_folder]
+    reached = list(names)
+    if lone := len(names) == 1 and not folders:
+        if names[0].lower().endswith((".xlsx", ".xls", ".ods")):
+            raise InputError(f"{path} is a workbook. Save the list in it as CSV UTF-8.")
+        disk, joined = join_pieces(disk, entries + other_pieces(disk, names[0]))
+        if any(entries[0] in pieces for pieces in disk.joined):
+            entries = joined[-1:]
+            reached += (piece.name for piece in disk.joined[0])
+    else:
+        disk, entries = join_pieces(disk, list({*entries, *disk.walk(folders, reached)}))
+    tree, files = Tree(disk), loose_files(entries)
+    if lone:
+        with tree.checking(file := files.row(0, named=True)):
+            kind = tree.sniff(file) or file["kind"] or "other"
+        files = files.with_columns(kind=pl.lit("npz" if file["kind"] == "npz" else kind))
+    packs = files.filter(pl.col("kind") == "recordio")["path"]
+    beside = {name for pack in packs for name in sidecars(pack)} - {e.name for e in entries}
+    reached += beside
+    files = pl.concat([files, loose_files(e for e in disk.describe(beside) if e.size >= 0)])
+    if is_run(files["path"].filter(files["kind"] != "image").to_list()):
+        raise InputError(f"{path} is a run, which holds no images. `curate export` writes them.")
+    return Found(tree, tree.with_kinds(files if lone else files.sort("path")), lone, reached)
 
 
 def locate(path: str) -> tuple[Disk, list[str]]:

@@ -1,13 +1,14 @@
 """What embedding tables and image Parquet share."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from curation.errors import InputError
+from curation.errors import InputError, NoHeaderError
+from curation.sources.delimited import Columns, find_column, heading
 from curation.sources.storage import Disk
 
 
@@ -33,6 +34,28 @@ def read_names(file: pq.ParquetFile, name: str, where: str) -> pl.Series:
     column.validate(full=True)
     if len(column) != file.metadata.num_rows:
         raise pa.ArrowInvalid("its row counts disagree")
+    return as_names(column, name, where)
+
+
+def read_columns(
+    file: pq.ParquetFile, where: str, columns: Columns, optional: Collection[str]
+) -> pl.DataFrame:
+    """What `parse_rows` gives for a CSV file, with rows counted from 0 as lines."""
+    names = file.schema_arrow.names
+    headings = [heading(name) for name in names]
+    places = {key: find_column(headings, key, columns[key], where) for key in columns}
+    for key, place in places.items():
+        if place is None and key not in optional:
+            raise NoHeaderError(f"{where} has no column called '{key}', only {', '.join(names)}.")
+    found = {
+        key: read_names(file, names[at], where) for key, at in places.items() if at is not None
+    }
+    absent = {key: pl.lit(None, pl.String) for key in columns if key not in found}
+    rows = pl.DataFrame(found).with_columns(line=pl.int_range(pl.len()), **absent)
+    return rows.select("line", *columns)
+
+
+def as_names(column: pa.Array | pa.ChunkedArray, name: str, where: str) -> pl.Series:
     try:
         if pa.types.is_floating(column.type):  # What pandas makes of integers.
             values = pl.Series(column).fill_nan(None)

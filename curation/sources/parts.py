@@ -5,8 +5,39 @@ import re
 
 import polars as pl
 
-from curation.progress import log
+from curation.progress import log, track
+from curation.sources.archives import list_archive
 from curation.sources.layout import is_group, names_identities
+from curation.sources.tree import Tree
+
+
+def with_members(tree: Tree, files: pl.DataFrame, kinds: list[str]) -> pl.DataFrame:
+    """Replace each archive of these kinds with its members, which name it in a `part` column."""
+    packed = pl.col("kind").is_in(kinds)
+    archives = files.filter(packed)
+    tables = [files.filter(~packed).with_columns(part=pl.lit(None, pl.String))]
+    if archives.height:
+        with track("list", archives.height, "archives") as advance:
+            for archive in archives.iter_rows(named=True):
+                members = tree.with_kinds(list_archive(tree, archive))
+                tables.append(members.with_columns(part=pl.lit(archive["path"])))
+                advance(1)
+    return pl.concat(tables)
+
+
+def array_files(tree: Tree, files: pl.DataFrame) -> pl.DataFrame:
+    """Every .npy file. An .npz among others is a folder of its arrays, or else its only one."""
+    path, part = pl.col("path"), pl.col("part")
+    tables = [files.filter(pl.col("kind") == "npy", part.is_null())]
+    if (members := files.filter(part.is_not_null(), pl.col("kind") == "npy")).height:
+        tables.append(join_archives(members, reference=False))
+    zipped = files.filter(pl.col("kind") == "npz", part.is_null()).drop("part")
+    arrays = with_members(tree, zipped, ["npz"]).filter(pl.col("kind") == "npy")
+    if zipped.height > 1:
+        stem = part.str.replace(r"\.\w+$", "")
+        inside = pl.when(pl.len().over(part) > 1).then("/" + path).otherwise(pl.lit(".npy"))
+        arrays = arrays.with_columns(path=stem + inside)
+    return pl.concat([*tables, arrays]).drop("part")
 
 
 def join_archives(members: pl.DataFrame, *, reference: bool) -> pl.DataFrame:

@@ -7,25 +7,29 @@ import polars as pl
 
 from curation.errors import InputError
 from curation.files.guard import Footprint
-from curation.progress import log, track
-from curation.sources.archives import list_archive
-from curation.sources.filelist import list_csv
+from curation.progress import log
+from curation.sources.beside import labels_beside
+from curation.sources.embeddings import EmbeddingTable
+from curation.sources.filelist import LIST, list_text
+from curation.sources.forms import only_form, without_copies, without_illustrations
 from curation.sources.hsface import list_lmdb
-from curation.sources.huggingface import image_column, list_parquet
-from curation.sources.kinds import is_run
-from curation.sources.layout import with_identities
+from curation.sources.huggingface import (
+    holds_paths_only,
+    image_column,
+    list_parquet,
+    list_parquet_paths,
+)
+from curation.sources.layout import adds_to_paths, with_identities
 from curation.sources.listing import MAX_IMAGE_BYTES, Listing, as_reference, make_listing
-from curation.sources.locate import locate
-from curation.sources.packs import list_packs, sidecars
+from curation.sources.locate import find_files
+from curation.sources.numpy_table import open_arrays
+from curation.sources.packs import list_packs
 from curation.sources.parquet import open_parquet
-from curation.sources.parts import join_archives
-from curation.sources.storage import MISSING
-from curation.sources.table import EmbeddingTable, open_table
-from curation.sources.tree import Tree, loose_files, reading
+from curation.sources.parts import array_files, join_archives, with_members
+from curation.sources.storage import DANGLING
+from curation.sources.table import open_table
+from curation.sources.tree import Tree, is_loose, reading
 from curation.sources.webdataset import is_webdataset, list_webdataset
-
-MAX_ILLUSTRATIONS = 5
-"""So many loose pictures beside a packed set are taken to illustrate it."""
 
 _KIND = pl.col("kind")
 _PACKED = pl.col("part").is_not_null()
@@ -38,17 +42,20 @@ _FORMS = {
 }
 
 
-def open_source(path: str, *, reference: bool = False) -> Listing | EmbeddingTable:
+def open_source(
+    path: str, *, reference: bool = False, identity_depth: int | None = None
+) -> Listing | EmbeddingTable:
     """List a dataset without reading its images.
 
     Args:
         path: A folder, a file, a glob over the parts of one set, or an fsspec URL of any of them.
         reference: Real people. They need no identities and are given no labels.
+        identity_depth: The setting of that name. It counts where paths give the identities.
     """
     path = str(path)
     with reading(path):
         try:
-            found = _open(path, reference=reference)
+            found = _open(path, reference, identity_depth)
         except PermissionError as error:
             raise InputError(
                 f"Cannot read {error.filename or path}: permission is denied. "
@@ -63,6 +70,11 @@ def open_source(path: str, *, reference: bool = False) -> Listing | EmbeddingTab
             f"{path} has {large:,} images over the limit of {MAX_IMAGE_BYTES >> 20} MiB. "
             "They count as unreadable."
         )
+    if "size" in found.items and (links := (found.items["size"] == DANGLING).sum()):
+        log.warning(
+            f"{links:,} images of {path} are links to files that are not there, so they count as "
+            "unreadable. To pack what links point to, use `tar -h`, or `zip` without `-y`."
+        )
     return replace(found, items=as_reference(found.items)) if reference else found
 
 
@@ -76,21 +88,22 @@ def footprint(path: str) -> Footprint:
         return Footprint.of(path, [path])
 
 
-def _open(path: str, *, reference: bool) -> Listing | EmbeddingTable:
-    tree, files, lone, reached = _find(path)
+def _open(path: str, reference: bool, depth: int | None) -> Listing | EmbeddingTable:
+    tree, files, lone, reached = find_files(path)
     found: Listing | EmbeddingTable
     if lone and files["kind"][0] == "other":
-        found = list_csv(tree, files.row(0, named=True), reference=reference)
-        reached += map(os.fsdecode, found.items["file"])
+        found = list_text(tree, files.row(0, named=True), reference=reference, depth=depth)
     else:
-        found = _recognise(tree, files, path, reference=reference)
+        found = _recognise(tree, files, path, reference, depth)
+    if isinstance(found, Listing) and found.kind == LIST:
+        reached += map(os.fsdecode, found.items["file"])
     return replace(found, footprint=tree.disk.footprint(path, reached))
 
 
 def _recognise(
-    tree: Tree, files: pl.DataFrame, path: str, *, reference: bool
+    tree: Tree, files: pl.DataFrame, path: str, reference: bool, depth: int | None
 ) -> Listing | EmbeddingTable:
-    files = _with_members(tree, _with_parquet_kinds(tree, files))
+    files = with_members(tree, _with_parquet_kinds(tree, files), ["zip", "tar"])
     _refuse_unsupported(tree, files)
     forms = {name: files.filter(rule) for name, rule in _FORMS.items()}
     forms = {name: rows for name, rows in forms.items() if rows.height}
@@ -98,47 +111,67 @@ def _recognise(
     # A table made from the images beside it is passed over. A much larger one is a set of its own.
     if list(forms) == ["loose images"] and _rows(tree, tables) > 2 * forms["loose images"].height:
         forms["embeddings"] = tables
-    if not forms or (form := _choose(forms, path)) == "embeddings":
-        return _open_table(tree, files, path, reference=reference)
-    if form == "LMDB":
+    forms = without_illustrations(forms, path)
+    if not forms or list(forms) == ["embeddings"]:
+        return _without_images(tree, files, path, reference, depth)
+    if "RecordIO" in forms and set(forms) <= set(list(_FORMS)[:3]):
+        packed = list_packs(tree, _unpacked(files, "RecordIO", reference), reference=reference)
+        forms = without_copies(forms, packed, path)
+        only_form(forms, path)
+        return packed
+    if (form := only_form(forms, path)) == "LMDB":
         return list_lmdb(tree, forms[form])
     if form == "image Parquet":
         return list_parquet(tree.disk, _stamps(forms[form]), reference=reference)
+    if is_webdataset(samples := files.filter(_FORMS[form] | (_KIND == "other"))):
+        return list_webdataset(tree, samples, reference=reference)
+    return _list_images(tree, _unpacked(files, form, reference), path, reference, depth)
 
-    files = files.filter(_FORMS[form] | (_KIND == "other"))
-    if form != "RecordIO" and is_webdataset(files):
-        return list_webdataset(tree, files, reference=reference)
+
+def _unpacked(files: pl.DataFrame, form: str, reference: bool) -> pl.DataFrame:
+    """One form's files and what may describe them, as if archives had been unpacked in place."""
+    notes = _KIND.is_in(["other", "parquet", "paths parquet"])
+    files = files.filter(_FORMS[form] | notes)
+    files = files.with_columns(kind=pl.when(notes).then(pl.lit("other")).otherwise(_KIND))
     members = join_archives(files.filter(_PACKED), reference=reference)
-    files = pl.concat([files.filter(~_PACKED), members]).drop("part")
-    if form == "RecordIO":
-        return list_packs(tree, files, reference=reference)
-    images = with_identities(files.filter(_KIND == "image"), path, reference=reference)
-    kind = "folder" if form == "loose images" else "tar" if images["crc"][0] is None else "zip"
+    return pl.concat([files.filter(~_PACKED), members]).drop("part")
+
+
+def _list_images(
+    tree: Tree, files: pl.DataFrame, path: str, reference: bool, depth: int | None
+) -> Listing:
+    images, given = files.filter(_KIND == "image"), None
+    beside = labels_beside(tree, files, path) if depth is None else None
+    if beside and adds_to_paths(beside[0]["identity"], images["path"]):
+        given, origin = beside
+        log.info(f"The identities of {path} come from {origin}.")
+        if strays := given["identity"].null_count():
+            log.warning(f"{strays:,} images have no identity there, so each is one of its own.")
+    first = images.row(0, named=True)
+    kind = "folder" if is_loose(first) else "tar" if first["crc"] is None else "zip"
+    images = with_identities(images, path, reference=reference, depth=depth, given=given)
     return make_listing(kind, images, tree)
 
 
-def _find(path: str) -> tuple[Tree, pl.DataFrame, bool, list[str]]:
-    """The files on disk, whether `path` names just one, and the names that lead to them all."""
-    disk, names = locate(path)
-    tree = Tree(disk)
-    entries = disk.describe(filter(None, names))
-    folders = [entry.name for entry in entries if entry.is_folder] if entries else names
-    entries = [entry for entry in entries if not entry.is_folder]
-    named = loose_files(entries)
-    if lone := len(names) == 1 and not folders:
-        file = named.row(0, named=True)
-        with tree.checking(file):
-            if file["path"].lower().endswith((".xlsx", ".xls", ".ods")):
-                raise InputError(f"{path} is a workbook. Save the list in it as CSV UTF-8.")
-            named = named.with_columns(kind=pl.lit(tree.sniff(file) or file["kind"] or "other"))
-    beside = {name for pack in named.filter(_KIND == "recordio")["path"] for name in sidecars(pack)}
-    rest = {entry for entry in disk.describe(beside) if entry.size != MISSING}
-    reached = [*names, *beside]
-    rest |= set(disk.walk(folders, reached))
-    files = pl.concat([named, loose_files(rest - set(entries))])
-    if is_run(files["path"].filter(files["kind"] != "image").to_list()):
-        raise InputError(f"{path} is a run, which holds no images. `curate export` writes them.")
-    return tree, tree.with_kinds(files if lone else files.sort("path")), lone, reached
+def _without_images(
+    tree: Tree, files: pl.DataFrame, path: str, reference: bool, depth: int | None
+) -> Listing | EmbeddingTable:
+    def of_kind(*kinds: str) -> pl.DataFrame:
+        return files.filter(_KIND.is_in(kinds))
+
+    if of_kind("table").is_empty():
+        if (lists := of_kind("paths parquet")["path"].to_list()) and of_kind(
+            "npy", "npz"
+        ).is_empty():
+            return list_parquet_paths(tree, lists, reference=reference)
+        if (arrays := array_files(tree, of_kind("npy", "npz"))).height:
+            return open_arrays(tree, arrays, path, reference=reference, depth=depth)
+    # A Parquet file without embeddings is opened too, to say which column it lacks.
+    if parts := _stamps(of_kind("table", "parquet", "paths parquet")):
+        return open_table(tree.disk, parts, reference=reference)
+    raise InputError(
+        f"{path} holds no images, archives, packs or embedding tables. Check the path."
+    )
 
 
 def _with_parquet_kinds(tree: Tree, files: pl.DataFrame) -> pl.DataFrame:
@@ -147,23 +180,11 @@ def _with_parquet_kinds(tree: Tree, files: pl.DataFrame) -> pl.DataFrame:
         with open_parquet(tree.disk, files["path"][place]) as file:
             if "embedding" in file.schema_arrow.names:
                 kinds = kinds.scatter(place, "table")
+            elif holds_paths_only(file):
+                kinds = kinds.scatter(place, "paths parquet")
             elif image_column(file.schema_arrow):
                 kinds = kinds.scatter(place, "image parquet")
     return files.with_columns(kinds)
-
-
-def _with_members(tree: Tree, files: pl.DataFrame) -> pl.DataFrame:
-    """Replace each archive with its members, which name it in a `part` column."""
-    packed = _KIND.is_in(["zip", "tar"])
-    archives = files.filter(packed)
-    tables = [files.filter(~packed).with_columns(part=pl.lit(None, pl.String))]
-    if archives.height:
-        with track("list", archives.height, "archives") as advance:
-            for archive in archives.iter_rows(named=True):
-                members = tree.with_kinds(list_archive(tree, archive))
-                tables.append(members.with_columns(part=pl.lit(archive["path"])))
-                advance(1)
-    return pl.concat(tables)
 
 
 def _refuse_unsupported(tree: Tree, files: pl.DataFrame) -> None:
@@ -176,39 +197,6 @@ def _refuse_unsupported(tree: Tree, files: pl.DataFrame) -> None:
             f"{tree.name(file)} cannot be read in place. Unpack it, or give a path that leaves it "
             "out. Zip and tar (plain, gzip, bzip2 or xz) are read if they hold images or RecordIO."
         )
-
-
-def _choose(forms: dict[str, pl.DataFrame], path: str) -> str:
-    """The one form that the set is in. An archive beside its unpacked copy is two."""
-    for name, rows in list(forms.items())[:2]:
-        others = [other for other in forms if other != name]
-        pictures = rows["kind"][0] == "image" and rows.height <= MAX_ILLUSTRATIONS
-        if pictures and others and all(_outweighs(forms[other], rows) for other in others):
-            log.warning(f"{path} is read as {others[0]}, without the {rows.height} {name} there.")
-            del forms[name]
-    if len(forms) > 1:
-        held = " and ".join(
-            name if name == "loose images" else f"{name} ({rows['part'][0] or rows['path'][0]})"
-            for name, rows in forms.items()
-        )
-        raise InputError(
-            f"{path} holds both {held}, which may be copies of one set. Give the path of the one "
-            "you mean, or a glob such as '*.zip', or give each as a dataset of its own."
-        )
-    return next(iter(forms))
-
-
-def _outweighs(rows: pl.DataFrame, pictures: pl.DataFrame) -> bool:
-    return rows["kind"][0] != "image" or rows.height > 10 * pictures.height
-
-
-def _open_table(tree: Tree, files: pl.DataFrame, path: str, *, reference: bool) -> EmbeddingTable:
-    # A Parquet file without embeddings is opened too, to say which column it lacks.
-    if parts := _stamps(files.filter(_KIND.is_in(["table", "parquet"]))):
-        return open_table(tree.disk, parts, reference=reference)
-    raise InputError(
-        f"{path} holds no images, archives, packs or embedding tables. Check the path."
-    )
 
 
 def _rows(tree: Tree, tables: pl.DataFrame) -> int:

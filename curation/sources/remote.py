@@ -27,7 +27,7 @@ Answer = TypeVar("Answer")
 class Remote(Disk):
     """Credentials come from the file system's own settings."""
 
-    def open(self, name: str) -> BinaryIO:
+    def _open(self, name: str) -> BinaryIO:
         # The default read-ahead of 50 MB would make a scattered sample fetch whole archives.
         return self._files().open(self.path(name), "rb", block_size=2 << 20)
 

@@ -2,10 +2,12 @@
 
 import errno
 import glob
+import io
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,11 +15,14 @@ import xxhash
 
 from curation.errors import InputError
 from curation.files.guard import Footprint
+from curation.sources.concatenated import Concatenated
 from curation.sources.kinds import is_litter, is_output, suffix_kind
 from curation.sources.listing import MAX_IMAGE_BYTES
 
 MISSING = -1
-"""The size of what is not a readable file, such as a broken link."""
+"""The size of what is not there, or is not a file."""
+DANGLING = -2
+"""The size of a link that leads nowhere, or out of its archive."""
 _FILES_OWN_FAULT = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ELOOP)
 
 
@@ -33,11 +38,20 @@ class Disk:
     """The files under a local folder. Names are relative to `root`, or absolute."""
 
     root: str
+    joined: tuple[tuple[Entry, ...], ...] = ()
+    """Files that were cut into pieces. The name of the first piece opens the whole."""
 
     def path(self, name: str) -> str:
         return name if name.startswith("/") else f"{self.root.rstrip('/')}/{name}"
 
     def open(self, name: str) -> BinaryIO:
+        for pieces in self.joined:
+            if pieces[0].name == name:
+                parts = [(partial(self._open, piece.name), piece.size) for piece in pieces]
+                return io.BufferedReader(Concatenated(parts))
+        return self._open(name)
+
+    def _open(self, name: str) -> BinaryIO:
         return open(self.path(name), "rb")  # noqa: PTH123 (a Path costs as much as the read)
 
     def read_files(self, names: Sequence[str]) -> list[bytes | None]:
@@ -92,12 +106,12 @@ class Disk:
                 if child.is_symlink():
                     links.append(inner)
                 if child.is_symlink() and not os.path.exists(child):  # noqa: PTH110
-                    if suffix_kind(inner) not in ("image", "other"):
+                    if suffix_kind(inner) not in ("image", "npy", "npz", "other"):
                         raise InputError(
                             f"The link {child.path} leads nowhere, so images may be missing. "
                             "Restore its target or remove it."
                         )
-                    yield Entry(inner, MISSING, 0)
+                    yield Entry(inner, DANGLING, 0)
                 elif child.is_dir():
                     pending.append((inner, above | {inode}))
                 else:
@@ -109,7 +123,7 @@ class Disk:
         except (OSError, ValueError) as error:
             if isinstance(error, OSError) and error.errno in (errno.EIO, errno.ESTALE):
                 raise
-            return Entry(name, MISSING, 0)
+            return Entry(name, DANGLING if os.path.islink(self.path(name)) else MISSING, 0)  # noqa: PTH114
         # ctime too, because copying tools restore mtime.
         stamp = stamp_of(found.st_size, found.st_mtime_ns, found.st_ctime_ns)
         size = found.st_size if stat.S_ISREG(found.st_mode) else MISSING

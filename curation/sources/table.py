@@ -1,10 +1,10 @@
-"""Embedding tables: Parquet with `identity`, `key` and `embedding`."""
+"""Embedding tables: Parquet with `identity`, `embedding` and perhaps `key`."""
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,21 +13,25 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel, NonNegativeInt
 
-from curation.arrays import Floats, Rows, unit
+from curation.arrays import Floats, Rows
 from curation.errors import InputError
 from curation.files.atomic import replacing
-from curation.files.guard import Footprint
 from curation.files.hashing import fingerprint
-from curation.sources.listing import as_reference, tidy_labels
+from curation.sources.embeddings import (
+    BATCH_VALUES,
+    COLUMNS,
+    EmbeddingTable,
+    check_width,
+    refuse_rows,
+    unit_rows,
+)
+from curation.sources.listing import known_only
 from curation.sources.parquet import open_parquet, read_names
 from curation.sources.storage import Disk
 from curation.sources.tree import reading
 
 METADATA_KEY = b"face_curation"
-MAX_WIDTH = 16_384
-BATCH_VALUES = 1 << 20
 GROUP_VALUES = 1 << 23
-_COLUMNS = ("identity", "key", "ethnicity", "gender", "content_hash")
 
 
 class _Metadata(BaseModel, extra="allow"):
@@ -37,71 +41,46 @@ class _Metadata(BaseModel, extra="allow"):
 
 
 @dataclass(frozen=True)
-class EmbeddingTable:
-    """One table, in one file or in parts.
-
-    Attributes:
-        stamp: Changes whenever the files may have.
-        metadata: What `write_table` was given, over all parts. Empty for other tools' tables.
-    """
-
-    kind: ClassVar[str] = "embeddings"
+class _ParquetPart:
     disk: Disk
-    parts: tuple[str, ...]
-    reference: bool
-    stamp: str
+    name: str
     width: int
-    rows: int
-    metadata: dict[str, Any]
-    footprint: Footprint = field(default_factory=Footprint)
+    alone: bool
 
-    def items(self) -> pl.DataFrame:
-        """Each row's `identity`, `key`, `ethnicity`, `gender` and `content_hash`."""
-        items = pl.concat([self._items_of(part) for part in self.parts], how="diagonal")
-        if items["key"].n_unique() < items.height:
-            row = (~items["key"].is_first_distinct()).arg_true()[0]
-            which = "an earlier key" if self.reference else f"the key '{items['key'][row]}'"
-            where = self.disk.path(self.parts[0]) if len(self.parts) == 1 else self.disk.root
-            raise InputError(
-                f"{where}: row {row} repeats {which}. Remove the repeated rows, or give each "
-                "image a key of its own, such as its path."
-            )
-        if self.reference:
-            return as_reference(items)
-        return tidy_labels(items)
+    @property
+    def where(self) -> str:
+        return self.disk.path(self.name)
 
     def batches(self) -> Iterator[Floats]:
-        """The embeddings as unit rows, in the order of `items`, a few megabytes at a time."""
-        for part in self.parts:
-            with reading(self.disk.root), open_parquet(self.disk, part) as file:
-                first = 0
-                size = BATCH_VALUES // self.width
-                for batch in file.iter_batches(size, columns=["embedding"], use_threads=False):
-                    yield _vectors(batch.column(0), self.width, self.disk.path(part), first)
-                    first += len(batch)
-                if first != file.metadata.num_rows:
-                    raise pa.ArrowInvalid("its row counts disagree")
+        with reading(self.disk.root), open_parquet(self.disk, self.name) as file:
+            first = 0
+            size = BATCH_VALUES // self.width
+            for batch in file.iter_batches(size, columns=["embedding"], use_threads=False):
+                yield _vectors(batch.column(0), self.width, self.where, first)
+                first += len(batch)
+            if first != file.metadata.num_rows:
+                raise pa.ArrowInvalid("its row counts disagree")
 
-    def _items_of(self, part: str) -> pl.DataFrame:
-        where = self.disk.path(part)
-        with reading(self.disk.root), open_parquet(self.disk, part) as file:
-            present = [name for name in _COLUMNS if name in file.schema_arrow.names]
-            table = pl.DataFrame([read_names(file, name, where) for name in present])
+    def items(self) -> pl.DataFrame:
+        with reading(self.disk.root), open_parquet(self.disk, self.name) as file:
+            schema = file.schema_arrow
+            names = {n: read_names(file, n, self.where) for n in COLUMNS if n in schema.names}
+            # Where `curate embed` wrote the table, a folder may really be called `unknown`.
+            if "identity" in names and not _metadata(file, self.where):
+                names["identity"] = known_only(names["identity"])
+            if "key" not in names:
+                rows = sum(
+                    map(len, file.iter_batches(1024, columns=schema.names[:1], use_threads=False))
+                )
+                prefix = "" if self.alone else f"{self.name}/"
+                names["key"] = prefix + pl.int_range(rows, eager=True).cast(pl.String)
+                if rows != file.metadata.num_rows:
+                    raise pa.ArrowInvalid("its row counts disagree")
             measures = [
-                f.name
-                for f in file.schema_arrow
-                if f.name.startswith("quality_") and f.type == pa.float32()
+                f.name for f in schema if f.name.startswith("quality_") and f.type == pa.float32()
             ]
             measured = pl.DataFrame(file.read(measures)).get_columns() if measures else []
-        items = table.select(
-            pl.col(name) if name in present else pl.lit(None, pl.String).alias(name)
-            for name in _COLUMNS
-        )
-        for name in ("key",) if self.reference else ("identity", "key"):
-            if items[name].null_count():
-                row = items[name].is_null().arg_true()[0]
-                raise InputError(f"{where}: row {row} has no {name}. Fill it in or remove the row.")
-        return items.hstack(measured)
+        return pl.DataFrame(names).hstack(measured)
 
 
 def open_table(disk: Disk, parts: dict[str, int], *, reference: bool) -> EmbeddingTable:
@@ -134,7 +113,8 @@ def open_table(disk: Disk, parts: dict[str, int], *, reference: bool) -> Embeddi
     if not filled:
         raise InputError(f"{disk.path(next(iter(parts)))} has no rows. Give a table that has some.")
     metadata = metadata | _totals(described)
-    return EmbeddingTable(disk, tuple(filled), reference, fingerprint(parts), width, rows, metadata)
+    own_parts = tuple(_ParquetPart(disk, name, width, len(parts) == 1) for name in filled)
+    return EmbeddingTable(own_parts, reference, fingerprint(parts), width, rows, metadata)
 
 
 def _totals(parts: list[dict[str, Any]]) -> dict[str, Any]:
@@ -168,11 +148,11 @@ def write_table(path: Path, items: pl.DataFrame, vectors: Rows, metadata: dict[s
 
 
 def _check_schema(schema: pa.Schema, where: str, *, reference: bool) -> None:
-    for name in ("key", "embedding") if reference else ("identity", "key", "embedding"):
+    for name in ("embedding",) if reference else ("identity", "embedding"):
         if schema.names.count(name) != 1:
             raise InputError(
                 f"{where} needs one column called '{name}', and has {', '.join(schema.names)}. "
-                "An embedding table has the columns identity, key and embedding."
+                "An embedding table has the columns identity and embedding."
             )
     found = schema.field("embedding").type
     lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
@@ -182,13 +162,7 @@ def _check_schema(schema: pa.Schema, where: str, *, reference: bool) -> None:
 
 def _width(file: pq.ParquetFile, where: str) -> int:
     first = next(file.iter_batches(1, columns=["embedding"], use_threads=False), None)
-    width = len(first.column(0)[0].as_py() or ()) if first else 0
-    if not 0 < width <= MAX_WIDTH:
-        raise InputError(
-            f"{where}: row 0 has an embedding of {width} values, outside 1 to {MAX_WIDTH:,}. "
-            "Remove the row or embed its image again."
-        )
-    return width
+    return check_width(len(first.column(0)[0].as_py() or ()) if first else 0, where)
 
 
 def _metadata(file: pq.ParquetFile, where: str) -> dict[str, Any]:
@@ -207,25 +181,11 @@ def _model(metadata: dict[str, Any], width: int) -> str:
 
 
 def _vectors(column: pa.Array, width: int, where: str, first: int) -> Floats:
-    def refuse(bad: Any, cause: str) -> None:
-        if bad.any():
-            raise InputError(
-                f"{where}: row {first + int(bad.argmax())} has {cause}. "
-                "Remove the row or embed its image again."
-            )
-
     lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    refuse(lengths == 0, "no embedding")
+    refuse_rows(lengths == 0, where, first, "no embedding")
     odd = lengths != width
-    refuse(odd, f"{lengths[odd.argmax()]} values where row 0 has {width}, so the table is ragged")
-    values = column.flatten().to_numpy(zero_copy_only=False).reshape(-1, width)
-    with np.errstate(all="ignore"):
-        single = values.astype(np.float32, copy=False)
-        squares = np.einsum("nd,nd->n", single, single)
-    if ((squares > 1e-20) & (squares < 1e20)).all():
-        return unit(single)
-    refuse(~np.isfinite(values).all(axis=1), "NaN, null or infinity in its embedding")
-    largest = np.abs(values).max(axis=1, keepdims=True).astype(np.float64)
-    refuse(largest == 0, "an embedding of zeros")
-    # A power of two rescales exactly, so the other rows come out as they would in any batch.
-    return unit(np.ldexp(values.astype(np.float64), -np.frexp(largest)[1]).astype(np.float32))
+    ragged = f"{lengths[odd.argmax()]} values where row 0 has {width}, so the table is ragged"
+    refuse_rows(odd, where, first, ragged)
+    return unit_rows(
+        column.flatten().to_numpy(zero_copy_only=False).reshape(-1, width), where, first
+    )

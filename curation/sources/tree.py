@@ -14,7 +14,7 @@ import polars as pl
 from curation.errors import CurationError, InputError
 from curation.sources.kinds import HEAD_BYTES, codec_of, magic_kind, suffix_kind
 from curation.sources.listing import MAX_IMAGE_BYTES, MAX_INDEX_BYTES, Located, fields
-from curation.sources.storage import MISSING, Disk, Entry
+from curation.sources.storage import Disk, Entry
 from curation.sources.streams import DECOMPRESSORS, DamagedError, ReadAt, unpack, unpacking
 
 
@@ -126,7 +126,7 @@ class Tree:
     @contextmanager
     def checking(self, file: File) -> Iterator[None]:
         try:
-            if file["size"] == MISSING:
+            if file["size"] < 0:
                 raise DamagedError("it is not a regular file")
             yield
         except DamagedError as error:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from curation.errors import InputError
-from curation.sources.listing import Listing, keep_apart, make_listing
+from curation.sources.listing import Listing, keep_apart, known_only, make_listing
 from curation.sources.tree import Tree, as_text
 
 MAX_CLASS_BYTES = 256
@@ -25,7 +25,7 @@ def list_webdataset(tree: Tree, files: pl.DataFrame, *, reference: bool) -> List
         for block in labels.iter_slices(50_000)
         for text in tree.read(block)
     ]
-    labels = labels.select("part", "key", identity=pl.Series(classes, dtype=pl.String))
+    labels = labels.select("part", "key", identity=known_only(pl.Series(classes, dtype=pl.String)))
     if labels.select("part", "key").is_duplicated().any():
         raise InputError(
             f"A shard under {tree.disk.root} has two .cls files for one sample. "

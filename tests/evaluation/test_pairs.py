@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from curation.errors import InputError
+from curation.evaluation.images import open_images
 from curation.evaluation.packs import read_pack, write_pack
 from curation.evaluation.pairs import read_pairs
+from tests.sources.containers import folder, zip_file
 
 IMAGES = [b"\xff\xd8one", b"\xff\xd8two", b"\xff\xd8three", b""]
 PAIRS = [("a/1.jpg", "a/2.jpg", True), ("a/1.jpg", "b/1.jpg", False)]
@@ -95,6 +97,9 @@ def test_a_damaged_pack_gets_a_message(data):
         ",path_a,path_b,issame\n0,a/1.jpg,a/2.jpg,1.0\n1,a/1.jpg,b/1.jpg,0.0\n",
         "a/1.jpg,a/2.jpg,1\na/1.jpg,b/1.jpg,0\n",
         "# pairs\na/1.jpg  a/2.jpg 1\na/1.jpg b/1.jpg -1\n",
+        "file_x,file_y,Decision\na/1.jpg,a/2.jpg,Yes\na/1.jpg,b/1.jpg,No\n",
+        "a/1.jpg 1\na/2.jpg 1\na/1.jpg 0\nb/1.jpg 0\n",
+        "a/1.jpg 10\r\na/2.jpg 10\r\na/1.jpg 0\r\nb/1.jpg 0\r\n",
     ],
 )
 def test_lists_as_people_save_them(tmp_path, text):
@@ -106,8 +111,8 @@ def test_a_group_keeps_its_first_spelling(tmp_path):
     assert parse(tmp_path, text).table["group"].to_list() == ["East Asian", "East Asian", "White"]
 
 
-@pytest.mark.parametrize("counts", ["10\t300\n", "1100\n", ""])
-@pytest.mark.parametrize("gap", ["\t", " "])
+@pytest.mark.parametrize("counts", ["10\t300\n", "1100\n", "name\timagenum1\timagenum2\t\n", ""])
+@pytest.mark.parametrize("gap", ["\t", " ", ","])
 def test_lfw_lists(tmp_path, counts, gap):
     pairs = parse(tmp_path, (counts + "Al_B\t1\t12\nAl_B\t1\tCy\t3\n").replace("\t", gap))
     assert pairs.table.select("first", "second", "same").rows() == [
@@ -133,6 +138,8 @@ def test_a_comparison_list_has_no_labels(tmp_path, header):
         ("first,second,same,group\na,b,1,x\na,c,0,\n", "line 3: group is empty"),
         ("first,second,same,coverage\na,b,1,35\n", "line 2: coverage is '35'"),
         ("a.jpg,b.jpg,1\na.jpg,c.jpg\na.jpg,d.jpg,0\n", "line 2: expected two images, then"),
+        ("a.jpg 1\nb.jpg 1\nc.jpg 0\n", "line 3: no line with the same number"),
+        ("a.jpg 1\nb.jpg 0\n", "line 1: .* CPLFW"),
         ("first,second,same\n", "holds no pairs"),
         ("", "is empty"),
     ],
@@ -140,3 +147,31 @@ def test_a_comparison_list_has_no_labels(tmp_path, header):
 def test_a_wrong_list_names_its_line(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         parse(tmp_path, text)
+
+
+def test_a_numbered_list_finds_its_images_and_lfw_may_have_numbers_for_names(tmp_path):
+    folder(tmp_path, {"0.jpg": b"A", "1.png": b"B", "2.jpg": b"C"})
+    pairs = parse(tmp_path, "0 1 1\n0 2 0\n")
+    assert pairs.table.select("first", "second", "same").rows() == [
+        ("0", "1", True),
+        ("0", "2", False),
+    ]
+    assert open_images(pairs, None).read(["0", "1", "2"]) == [b"A", b"B", b"C"]
+    assert parse(tmp_path, "45 2 1\n45 1 7 1\n").table["second"][1] == "7/7_0001.jpg"
+
+
+@pytest.mark.parametrize("place", ["casia", "casia/faces.zip", None])
+def test_a_pack_is_found_in_the_download_that_it_came_with(tmp_path, place):
+    files = {"faces/lfw.bin": pickle.dumps((IMAGES, [True, False])), "faces/cfp_fp.bin": b"x"}
+    real = zip_file(tmp_path / place, files) if place else folder(tmp_path / "casia", files)
+    pairs = read_pairs(tmp_path / "casia/lfw.bin")
+    assert list(pairs.packed.values()) == IMAGES
+    assert open_images(pairs, None).footprint.lies_in(real.resolve())
+    with pytest.raises(InputError, match="Cannot read"):
+        read_pairs(tmp_path / "casia/agedb.bin")
+
+
+def test_two_packs_of_one_name_are_not_chosen_between(tmp_path):
+    folder(tmp_path, {"a/lfw.bin": b"x", "b/lfw.bin": b"x"})
+    with pytest.raises(InputError, match="could mean"):
+        read_pairs(tmp_path / "lfw.bin")

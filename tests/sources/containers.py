@@ -165,6 +165,45 @@ def csv_list(root, files):
     return root / "list.csv"
 
 
+def pile(files):
+    """Files whose names tell nothing, with their labels."""
+    return [(f"gpu{n % 2}_{n}.jpg", label(name), files[name]) for n, name in enumerate(files)]
+
+
+def lined(name, line, header=""):
+    """A pile, and a file with a line for each image."""
+
+    def write(root, files):
+        text = "".join(f"{line.format(path, who)}\n" for path, who, _ in pile(files))
+        folder(root, {path: data for path, _, data in pile(files)})
+        (root / name).write_text(header + text)
+        return root if name.startswith("metadata") else root / name
+
+    return write
+
+
+def with_json(files):
+    notes = {f"{path[:-4]}.json": b'{"id": 1, "label": %d}' % who for path, who, _ in pile(files)}
+    return {path: data for path, _, data in pile(files)} | notes
+
+
+def paths_parquet(root, files):
+    folder(root, {path: data for path, _, data in pile(files)})
+    kind = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    images = pa.array([{"bytes": None, "path": path} for path, _, _ in pile(files)], kind)
+    table = pa.table({"image": images, "label": list(map(label, files))})
+    pq.write_table(table, root / "train.parquet")
+    return root / "train.parquet"
+
+
+def cut(path, names):
+    """As `split` does."""
+    data = path.read_bytes()
+    path.unlink()
+    step = len(data) // len(names) + 1
+    return folder(path.parent, {name: data[n * step :][:step] for n, name in enumerate(names)})
+
+
 def split_zips(root, files):
     for odd in (0, 1):
         part = {name: data for name, data in files.items() if label(name) % 2 == odd}
@@ -184,6 +223,10 @@ CONTAINERS = {
     "folder": folder,
     "flat folder": flat,
     "CSV list": csv_list,
+    "list without a header": lined("train.txt", "{} {}"),
+    "metadata.csv": lined("metadata.csv", "{},{}", "file_name,label\n"),
+    "metadata.jsonl": lined("metadata.jsonl", '{{"file_name": "{}", "label": {}}}'),
+    "JSON labels": lambda root, files: folder(root, with_json(files)),
     "zip, stored": _zipped(dict, zipfile.ZIP_STORED),
     "zip, deflated": _zipped(dict),
     "several zips": split_zips,
@@ -191,6 +234,9 @@ CONTAINERS = {
     "tar, gzip": _tarred("gz"),
     "tar, bzip2": _tarred("bz2"),
     "tar, xz": _tarred("xz"),
+    "tar, gzip, in pieces": lambda root, files: cut(
+        _tarred("gz")(root, files), ["faces.00", "faces.01", "faces.02"]
+    ),
     "RecordIO, CASIA": lambda root, files: folder(root, casia_files(files)),
     "RecordIO, face2rec2": lambda root, files: folder(root, casia_files(files, arrays=True)),
     "RecordIO, im2rec": lambda root, files: folder(root, im2rec_files(files)) / "train.rec",
@@ -201,7 +247,9 @@ CONTAINERS = {
     "RecordIO in a zip, no index": _zipped(lambda files: without_index(dcface_files(files))),
     "WebDataset": webdataset,
     "WebDataset, gzip": partial(webdataset, compression="gz"),
+    "WebDataset, JSON": lambda root, files: tar_file(root / "00000.tar", with_json(files)),
     "Parquet": hugging_face,
+    "Parquet of paths": paths_parquet,
     "Parquet, one row group": partial(hugging_face, group_rows=1 << 24),
     "LMDB": hsface,
     "LMDB, with features": partial(hsface, features=True),

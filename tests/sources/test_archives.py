@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from curation.errors import CurationError, InputError
 from curation.sources import open_source, streams
-from tests.sources.containers import tar_file, under, zip_file
+from tests.sources.containers import cut, tar_file, under, zip_file
 
 COMPRESS = {
     "gzip": gzip.compress,
@@ -209,3 +209,21 @@ def test_deflate_reads_backwards_from_its_bookmarks(monkeypatch, room):
 def test_the_readers_load_where_there_is_no_fork():
     script = "import os; del os.fork, os.register_at_fork; import runpy; runpy.run_path(%r)"
     subprocess.run([sys.executable, "-c", script % streams.__file__], check=True)
+
+
+@pytest.mark.parametrize("write", [zip_file, tar_file])
+@pytest.mark.parametrize("names", [["a.001", "a.002"], ["a_9", "a_10"], ["a.az", "a.ba", "a.bb"]])
+def test_pieces_are_one_archive_by_folder_glob_or_any_one_of_them(tmp_path, listed, write, names):
+    root = cut(write(tmp_path / "set/whole", TWO), names)
+    for path in root, root / "a*", root / names[0], root / names[1]:
+        assert listed(path) == {name: (name[0], data) for name, data in TWO.items()}
+        reach = open_source(str(path)).footprint
+        assert all(reach.takes_in(root / name) or reach.lies_in(root / name) for name in names)
+
+
+def test_a_missing_piece_is_named_and_numbered_shards_are_not_pieces(tmp_path, listed):
+    with pytest.raises(InputError, match=r"piece after .*a_00 is missing"):
+        open_source(str(cut(tar_file(tmp_path / "cut/x", TWO, "gz"), ["a_00", "a_02"])))
+    for number, name in enumerate(TWO):
+        tar_file(tmp_path / f"shards/a_{number}", {name: TWO[name]})
+    assert set(listed(tmp_path / "shards")) == set(TWO)

@@ -6,7 +6,7 @@ import pytest
 from curation.errors import InputError
 from curation.sources import open_source
 from curation.sources.listing import MAX_IMAGE_BYTES
-from tests.sources.containers import casia_files, folder, tar_file, under, zip_file
+from tests.sources.containers import casia_files, dcface_files, folder, tar_file, under, zip_file
 
 FORMS = {
     "folder": lambda root, files: folder(root / "set", files),
@@ -189,3 +189,11 @@ def test_two_forms_of_a_set_in_one_folder_are_not_merged(tmp_path):
 def test_what_is_no_dataset_is_refused_with_the_cause(tmp_path, files, name, cause):
     with pytest.raises(InputError, match=cause):
         open_source(str(folder(tmp_path, files) / name))
+
+
+def test_images_exported_beside_their_pack_are_passed_over(tmp_path):
+    files = {f"{n % 3}/{n}.png": b"x" for n in range(8)}
+    folder(tmp_path, dcface_files(files) | under("images", files))
+    assert open_source(str(tmp_path)).kind == "recordio"
+    with pytest.raises(InputError, match="both loose images and RecordIO"):
+        open_source(str(folder(tmp_path, {"images/new/0.png": b"x"})))

@@ -120,3 +120,9 @@ def test_a_picture_beside_a_table_does_not_replace_it(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.png").touch()
     assert open_source(str(tmp_path), reference=True).kind == "folder"
+
+
+def test_rows_without_keys_are_numbered(tmp_path):
+    assert load(save(tmp_path / "a.parquet", key=None))[0]["key"].to_list() == ["0", "1", "2"]
+    save(tmp_path / "b.parquet", key=None)
+    assert load(tmp_path)[0]["key"][3] == "b.parquet/0"
