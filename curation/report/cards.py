@@ -1,21 +1,22 @@
-"""Put faces to the report's cases. Every picture on the page comes through here."""
+"""Put faces to cases. Every picture and name, in the report and in review, comes through here."""
 
-import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from curation.report.contact_sheet import jpeg, thumbnails
-from curation.report.evidence import Evidence
-from curation.report.exhibits import MATCH, Beside, Exhibit
-from curation.runs.faces import Faces
-from curation.runs.privacy import IDENTITY, is_guarded, limits, with_withheld
-
-FACES_PER_IDENTITY = 2
+from curation.arrays import Floats
+from curation.report.checks import MATCH, Beside
+from curation.report.library import Library
+from curation.report.real_people import RealPeople
+from curation.report.scores import Score, score_of
+from curation.runs.privacy import IDENTITY, is_guarded, trusts_copy_check
+from curation.runs.reasons import CLEAN
 
 Case = dict[str, Any]
+"""A row of images.parquet or identities.parquet. Its names may be a real person's."""
+_TILE = (*IDENTITY, "key", "content_hash", "copy_checked", "suspect", "withheld")
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Tile:
     identity: str
     key: str
     content_hash: str | None = None
+    copy_checked: bool = False
     suspect: bool = False
     withheld: bool = False
     picture: str | None = None
@@ -33,123 +35,117 @@ class Tile:
 @dataclass(frozen=True)
 class Side:
     source: str
-    name: str
-    """Empty for a real person who must not be named."""
+    identity: str = ""
+    key: str | None = None
     tiles: list[Tile] = field(default_factory=list)
+    real: bool = False
 
     @property
-    def suspect(self) -> bool:
-        return any(tile.suspect for tile in self.tiles)
+    def name(self) -> str:
+        """Empty for what may be a real person's name."""
+        return "" if any(tile.suspect for tile in self.tiles) else self.key or self.identity
 
 
 @dataclass(frozen=True)
 class Card:
+    case: Case
     sides: list[Side]
-    reason: str | None
-    score: float | None
-    threshold: float | None
+    score: Score | None
 
     @property
     def pictured(self) -> bool:
         return any(tile.picture for side in self.sides for tile in side.tiles)
 
 
-@dataclass(frozen=True)
-class Showcase:
-    exhibit: Exhibit
-    dropped: list[Card]
-    kept: list[Card] | None
+class Album:
+    """Hands out tiles, then fills them all at once, since an archive is slow to go through."""
 
+    def __init__(
+        self, library: Library, people: RealPeople, images: pl.LazyFrame, faces: int = 2
+    ) -> None:
+        """`images` are as `with_withheld` gives them. An identity is shown by so many `faces`."""
+        self.library, self.people, self.images, self.faces = library, people, images, faces
+        self.run, self.settings = library.run, library.run.settings
+        self.tiles: dict[tuple[str, str], Tile] = {}
+        self.folders: dict[tuple[str, str], list[Case]] = {}
 
-def galleries(exhibits: list[Exhibit], faces: Faces, evidence: Evidence) -> list[Showcase]:
-    frames = [cases for e in exhibits for cases in (e.dropped, e.kept) if cases is not None]
-    album = _Album(faces, pl.concat(frames))
+    def gather(self, frames: Sequence[pl.DataFrame]) -> None:
+        """Look up, in one pass, the images of all the cases that will get cards."""
+        columns = (column for each in frames for column in each.select("^(matched_)?identity$"))
+        names = {name for column in columns for name in column.drop_nulls()}
+        rows = self.images.filter(pl.col("identity").is_in(list(names))).select(
+            *_TILE, clean=pl.col("status").is_in(CLEAN), central="identity_similarity"
+        )
+        central_first = rows.sort(~pl.col("clean"), -pl.col("central"), "key", nulls_last=True)
+        self.folders = central_first.collect().rows_by_key(IDENTITY, named=True, include_key=True)
 
-    def cards(cases: pl.DataFrame, beside: Beside) -> list[Card]:
+    def cards(self, cases: pl.DataFrame, beside: Beside) -> list[Card]:
         return [
-            Card(list(album.sides(case, beside)), case["reason"], case["score"], case["threshold"])
+            Card(case, list(self._sides(case, beside)), score_of(case, self.settings))
             for case in cases.iter_rows(named=True)
         ]
 
-    shown = [
-        Showcase(e, cards(e.dropped, e.beside), None if e.kept is None else cards(e.kept, e.beside))
-        for e in exhibits
-    ]
-    album.develop(evidence)
-    return shown
-
-
-class _Album:
-    """Hands out tiles, then fills them all at once, since an archive is slow to go through."""
-
-    def __init__(self, faces: Faces, cases: pl.DataFrame) -> None:
-        self.faces, self.run = faces, faces.run
-        self.tiles: dict[tuple[str, str], Tile] = {}
-        names = [source.name for source in self.run.sources]
-        matches = cases.select(source="matched_source", identity="matched_identity")
-        wanted = pl.concat([cases.select(IDENTITY), matches]).filter(pl.col("source").is_in(names))
-        self.folders: dict[Any, pl.DataFrame] = {}
-        if wanted.height:
-            images = self.run.images.join(wanted.lazy(), on=IDENTITY, how="semi")
-            central_first = (
-                with_withheld(self.run, images)
-                .sort(
-                    pl.col("status").is_in(["outlier", "duplicate_image"]),
-                    -pl.col("identity_similarity"),
-                    "key",
-                    nulls_last=True,
-                )
-                .select(*IDENTITY, "key", "content_hash", "suspect", "withheld")
-            )
-            self.folders = central_first.collect().partition_by(IDENTITY, as_dict=True)
-
-    def sides(self, case: Case, beside: Beside) -> Iterator[Side]:
-        source, identity, key = case["source"], case["identity"], case["key"]
-        match = [case[column] for column in MATCH]
-        if beside != "real person":
-            yield self._side(source, identity, key)
-        if beside == "own identity":
-            yield self._side(source, identity, without=key)
-        elif beside == "match":
-            yield self._side(*match)
-        elif beside == "real person":
-            show = self.run.settings.show_reference
-            yield self._side(source, identity, key) if show else Side(source, "")
-            if case["matched_source"]:
-                yield self._real_person(*match) if show else Side(case["matched_source"], "")
-
-    def develop(self, evidence: Evidence) -> None:
+    def develop(self) -> None:
         tiles = [tile for tile in self.tiles.values() if not tile.withheld]
         if tiles and is_guarded(self.run):
-            # The run compared only what it selected with every reference image.
-            hashes = [tile.content_hash for tile in tiles if tile.content_hash]
-            copies = evidence.copies(hashes, limits(self.run).copy)
-            suspects = {(t.source, t.identity) for t in tiles if t.content_hash in copies}
-            for tile in tiles:
-                tile.suspect = tile.withheld = (tile.source, tile.identity) in suspects
-        for source in filter(self.faces.has_images, sorted({tile.source for tile in tiles})):
+            self._withhold_copies([tile for tile in tiles if tile.content_hash])
+        for source in sorted({tile.source for tile in tiles}):
             own = [tile for tile in tiles if tile.source == source and not tile.withheld]
-            pictures = thumbnails(self.faces, source, [tile.key for tile in own])
+            pictures = self.library.pictures(source, {t.key: t.content_hash for t in own})
             for tile, picture in zip(own, pictures, strict=True):
-                tile.picture = base64.b64encode(jpeg(picture)).decode() if picture else None
+                tile.picture = picture
+
+    def _withhold_copies(self, tiles: list[Tile]) -> None:
+        """The run compared only what it selected with every reference image, and less strictly."""
+        rows = [(tile.source, tile.content_hash) for tile in tiles]
+        schema = dict.fromkeys(("source", "content_hash"), pl.String)
+        copies = self.people.copies(pl.DataFrame(rows, schema, orient="row"))
+        trusted = trusts_copy_check(self.run)
+        for tile in tiles:
+            tile.withheld = tile.content_hash not in copies and not (trusted and tile.copy_checked)
+        for name in {(tile.source, tile.identity) for tile in tiles}:
+            if any(copies.get(image["content_hash"]) for image in self.folders[name]):
+                for tile in self.tiles.values():
+                    if (tile.source, tile.identity) == name:
+                        tile.suspect = tile.withheld = True
+
+    def _sides(self, case: Case, beside: Beside) -> Iterator[Side]:
+        source, identity, key = case["source"], case["identity"], case.get("key")
+        match: list[Any] = [case.get(column) for column in MATCH]
+        show = self.settings.show_reference
+        hidden = beside == "real person" and not show
+        yield Side(source) if hidden else self._side(source, identity, key)
+        if beside == "own identity":
+            yield self._side(source, identity, without=key)
+        elif beside == "match" and match[0]:
+            yield self._side(*match)
+        elif beside == "real person":
+            if show and not match[0] and self.people.at_hand:
+                match = list(self.people.nearest_people(self._face(case)).row(0))
+            if match[0]:
+                yield self._real_person(*match) if show else Side(match[0], real=True)
+
+    def _face(self, case: Case) -> Floats:
+        folder = pl.DataFrame(self.folders[case["source"], case["identity"]])
+        images = folder.filter(key=case["key"]) if case.get("key") else folder.filter("clean")
+        return self.library.centres(images)[1]
 
     def _side(
         self, source: str, identity: str, key: str | None = None, without: str | None = None
     ) -> Side:
-        if (folder := self.folders.get((source, identity))) is None:
-            return Side(source, key or identity)
-        rows = folder.filter(key=key) if key else folder.filter(pl.col("key").ne_missing(without))
-        tiles = [self._tile(Tile(*row)) for row in rows.head(FACES_PER_IDENTITY).iter_rows()]
-        return Side(source, key or identity, tiles)
+        folder = self.folders.get((source, identity), [])
+        rows = [row for row in folder if (row["key"] == key if key else row["key"] != without)]
+        tiles = [self._tile(Tile(*(row[name] for name in _TILE))) for row in rows[: self.faces]]
+        # With no tile to vouch for it, a name is not shown.
+        return Side(source, identity, key, tiles) if tiles else Side(source)
 
-    def _real_person(self, source: str, identity: str, key: str | None) -> Side:
-        keys: list[str] = []
-        if self.faces.has_images(source):
-            items = self.faces.listing(source).items
-            own = items.filter(pl.coalesce("identity", "key") == identity)["key"]
-            keys = [key] if key else own.sort().head(FACES_PER_IDENTITY).to_list()
-        tiles = [self._tile(Tile(source, identity, each)) for each in keys]
-        return Side(source, key or identity, tiles)
+    def _real_person(self, source: str, identity: str | None, key: str | None) -> Side:
+        rows = []
+        if index := self.library.indexes.get(source):
+            own = (pl.col("key") if key else pl.coalesce("identity", "key")) == (key or identity)
+            rows = index.items.filter(own).sort("key").select("key", "content_hash").rows()
+        tiles = [self._tile(Tile(source, identity or "", *row)) for row in rows[: self.faces]]
+        return Side(source, identity or "", key, tiles, real=True)
 
     def _tile(self, tile: Tile) -> Tile:
         return self.tiles.setdefault((tile.source, tile.key), tile)

@@ -82,7 +82,7 @@ def histograms(run: Run, evidence: Evidence) -> dict[str, list[Histogram]]:
         )
         for name, strangers in evidence.strangers.items()
     ]
-    nearest = {"before separation": evidence.before_separation, "selected": evidence.selected}
+    nearest = {"before separation": evidence.before_separation, "after": evidence.after_separation}
     separation = histogram(
         "Each identity's nearest neighbour",
         "similarity of the two centres",

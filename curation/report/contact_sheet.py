@@ -3,17 +3,18 @@
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import polars as pl
 from PIL import Image
 
 from curation.arrays import FACE_SIZE
-from curation.config.settings import Settings
 from curation.errors import CurationError
 from curation.images.decode import decode
+from curation.images.prepare import Preparation
 from curation.progress import log
 from curation.runs.faces import Faces
-from curation.runs.privacy import IDENTITY, is_guarded, with_withheld
+from curation.runs.privacy import IDENTITY, is_guarded, trusts_copy_check, with_withheld
 from curation.runs.run import Run
 
 COLUMNS, ROWS = 8, 4
@@ -21,8 +22,8 @@ COLUMNS, ROWS = 8, 4
 
 def contact_sheet(run: Run) -> bytes | None:
     """A JPEG with one face each of some selected identities. None if there is none to show."""
-    if is_guarded(run) and run.settings.copy_threshold > Settings().copy_threshold:
-        return None  # So lenient a run may have selected a real person's photo.
+    if is_guarded(run) and not trusts_copy_check(run):
+        return None
     faces = Faces(run)
     names = [source.name for source in run.sources if faces.has_images(source.name)]
     selected = run.images.filter(pl.col("source").is_in(names), status="selected")
@@ -38,7 +39,7 @@ def contact_sheet(run: Run) -> bytes | None:
     tiles = [
         tile
         for name in names
-        for tile in thumbnails(faces, name, chosen.filter(source=name)["key"].to_list())
+        for tile in _thumbnails(faces, name, chosen.filter(source=name)["key"].to_list())
         if tile
     ]
     if not tiles:
@@ -50,25 +51,25 @@ def contact_sheet(run: Run) -> bytes | None:
     return jpeg(sheet)
 
 
-def thumbnails(faces: Faces, name: str, keys: Sequence[str]) -> list[Image.Image | None]:
-    """Aligned crops, or the whole picture where it has no face. None where it cannot be read."""
+def thumbnail(preparation: Preparation, data: bytes | None) -> Image.Image | None:
+    """The aligned crop, or the whole picture where it has no face. None if it cannot be read."""
+    if not isinstance(face := preparation.prepare(data), str):
+        return Image.fromarray(face.pixels)
+    if (decoded := decode(data)) is None:
+        return None
+    picture = Image.fromarray(decoded.pixels)
+    picture.thumbnail((FACE_SIZE, FACE_SIZE))
+    return picture
 
-    def thumbnail(data: bytes | None) -> Image.Image | None:
-        if not isinstance(face := originals.preparation.prepare(data), str):
-            return Image.fromarray(face.pixels)
-        if (decoded := decode(data)) is None:
-            return None
-        picture = Image.fromarray(decoded.pixels)
-        picture.thumbnail((FACE_SIZE, FACE_SIZE))
-        return picture
 
+def _thumbnails(faces: Faces, name: str, keys: Sequence[str]) -> list[Image.Image | None]:
     if not keys:
         return []
     try:
         originals = faces.originals(name)
         files = originals.reader.read(faces.locate(name, keys))
         with ThreadPoolExecutor(faces.run.settings.workers or 4) as threads:
-            return list(threads.map(thumbnail, files))
+            return list(threads.map(partial(thumbnail, originals.preparation), files))
     except (CurationError, OSError) as error:
         # Pictures illustrate a result, and must not cost it.
         log.warning(f"No thumbnails of {name}: {error}")

@@ -1,6 +1,5 @@
-"""What the report shows that a run's files do not hold. `pipeline.evidence` gathers it."""
+"""What the report shows that a run's files do not hold. The publish step gathers it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,10 +28,6 @@ class Evidence:
     strangers: dict[str, Floats]
     """By source: a sample of its images against the centres of its other identities."""
     before_separation: Nearest
-    selected: Nearest
-    nearest_copies: pl.DataFrame | None = None
-    """Each selected image's nearest reference image. None where that search is too large."""
+    after_separation: Nearest
     chance: float | None = None
     """The similarity to a real person that few strangers reach. None without a reference."""
-    copies: Callable[[list[str], float], set[str]] = lambda hashes, limit: set()
-    """Of some content hashes, those that are over a limit against any reference image."""

@@ -41,6 +41,11 @@ def is_guarded(run: Run) -> bool:
     return bool(run.references) and not run.settings.show_reference
 
 
+def trusts_copy_check(run: Run) -> bool:
+    """A more lenient run may have selected a real person's photo."""
+    return run.settings.copy_threshold <= Settings().copy_threshold
+
+
 def with_withheld(run: Run, images: pl.LazyFrame) -> pl.LazyFrame:
     """Add `suspect` and `withheld` to rows of images.parquet.
 

@@ -51,7 +51,7 @@ def test_a_large_source_is_sampled_and_the_page_says_so(curate_sources, monkeypa
     page = (run.path / "report.html").read_text()
     assert run.entry("gan")["measures"]["before"]["identities"] == 50
     assert "a seeded sample" in page
-    assert "from a sample of 100 selected identities" in page
+    assert "from a sample of 100 separated identities" in page
 
 
 @given(st.integers(0, 999), st.integers(1, 6), st.sampled_from([1, 7, 2048]))

@@ -41,19 +41,6 @@ def test_the_findings_count_the_planted_faults(planted):
     assert contact_sheet(planted.run) is None
 
 
-def test_the_closest_calls_lie_on_both_sides_of_the_threshold(planted):
-    def similarity(n):
-        first, second = (unit(planted.pool[name].sum(axis=0)) for name in (f"twin{n}", f"p00{n}"))
-        return first @ second
-
-    calls = text(planted.run, '<section id="separation"', "</section>").partition("Closest calls")
-    dropped, _, kept = calls[2].partition("Kept")
-    assert similarity(1) < 0.5 < similarity(2)
-    assert dropped.split()[1] == f"{similarity(2):.3f}" and "twin2 p002" in dropped
-    assert kept.split()[:5] == [f"{similarity(1):.3f}", "against", "0.5", "p001", "twin1"]
-    assert kept.count("twin1") == 1
-
-
 def test_the_histograms_hold_every_score_and_draw_the_threshold_at_its_tick(planted):
     page = (planted.run.path / "report.html").read_text()
     scored = planted.run.images.select(pl.col("identity_similarity").count()).collect().item()

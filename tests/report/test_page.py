@@ -118,6 +118,8 @@ def test_show_reference_puts_leaks_beside_their_match(drawn):
         drawn.source / "id1/real.png", shown
     )
     assert among(drawn.reference / f"{REAL_NAME}_0/0.png", shown)
+    kept = page.partition("Images near a real person: closest")[2].partition("<h3>")[0]
+    assert kept.count(f">{REAL_NAME}_") == kept.count("<figure") > 0
     assert f"{REAL_NAME}_0" in page and "This page shows real people" in page
 
 
@@ -126,6 +128,7 @@ def test_a_run_survives_thumbnails_that_cannot_be_read(drawn, monkeypatch):
         raise InputError("its images are gone")
 
     monkeypatch.setattr(Faces, "locate", gone)
+    monkeypatch.setattr("curation.report.library.thumbnail", gone)
     run = drawn.curate("blind")
     assert not pictures(run) and "id3/stranger.png" in (run.path / "report.html").read_text()
     assert contact_sheet(run) is None
@@ -163,11 +166,22 @@ def test_in_a_browser_markup_stays_text_and_the_page_fits(drawn):
         assert f"twin{MARKUP}" in page.inner_text("#separation")
         assert page.locator("script, [onerror]").count() == 0
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert len(widths) > 20 and set(widths) == {112}
+        assert len(widths) > 10 and set(widths) == {112}
         overflowing = """[...document.querySelectorAll('html, section, .card')]
             .filter(each => each.scrollWidth > each.clientWidth).map(each => each.outerHTML)"""
         assert page.evaluate(overflowing) == []
         assert page.locator("#findings li").last.bounding_box()["y"] < 720
+        # A phone, and the printable width of A4.
+        page.set_viewport_size({"width": 390, "height": 720})
+        assert page.evaluate(overflowing) == []
+        assert page.locator("#funnel").bounding_box()["height"] < 720
+        page.set_viewport_size({"width": 703, "height": 1000})
+        page.emulate_media(media="print", color_scheme="dark")
+        assert page.evaluate(overflowing.replace(".card", ".card, .wide")) == []
+        paper = "getComputedStyle(document.body).backgroundColor"
+        assert page.evaluate(paper) == "rgb(255, 255, 255)"
+        page.emulate_media(media="screen")
+        assert page.evaluate(paper) == "rgb(20, 24, 31)"
         dead = "[...document.links].filter(link => !document.querySelector(link.hash)).length"
         assert page.evaluate(dead) == 0
         browser.close()

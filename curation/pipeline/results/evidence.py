@@ -3,7 +3,6 @@
 Every run pays for this, so large pools are sampled.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import polars as pl
 from curation.algorithms import measures
 from curation.algorithms.chance import nearest_quantile, normal_fit
 from curation.algorithms.measures import Portraits, nearest_other, portraits, some
-from curation.arrays import Floats, Ints, Mask
+from curation.arrays import Floats, Ints
 from curation.pipeline.context import Context
 from curation.pipeline.pool import Pool
 from curation.pipeline.verdicts import Verdicts
@@ -43,8 +42,8 @@ def gather(pool: Pool, verdicts: Verdicts, context: Context) -> Evidence:
         strangers[dataset.name] = _strangers(pool, verdicts, identities)
     fates = verdicts.identities
     entrants = np.flatnonzero(fates.clean | fates.with_status("duplicate_identity"))
-    selected = np.flatnonzero(fates.with_status("selected"))
-    before, after = (_nearest_identities(pool, verdicts.centres, n) for n in (entrants, selected))
+    kept = np.flatnonzero(fates.clean)
+    before, after = (_nearest_identities(pool, verdicts.centres, n) for n in (entrants, kept))
     if not context.checks:
         return Evidence(scalars, strangers, before, after)
     references = context.checks[0].references
@@ -53,9 +52,7 @@ def gather(pool: Pool, verdicts: Verdicts, context: Context) -> Evidence:
         strangers,
         before,
         after,
-        _nearest_copies(pool, references, chosen),
         _chance(pool, context.checks[0].people.centres),
-        partial(_copies, pool, references),
     )
 
 
@@ -107,25 +104,3 @@ def _nearest_identities(pool: Pool, centres: Floats, among: Ints) -> Nearest:
     names, found = pool.identities.select("source", "identity"), index >= 0
     others = names[among[index[found]]].select(pl.all().name.prefix("matched_"))
     return Nearest(names[sample[found]].hstack(others).with_columns(score=score[found]), len(among))
-
-
-def _nearest_copies(pool: Pool, references: Pool, chosen: Mask) -> pl.DataFrame | None:
-    """The copy check looks only over its threshold. Small runs can afford to look under it."""
-    rows = np.flatnonzero(chosen)
-    count, width = references.vectors.shape
-    if not 0 < len(rows) * count * width <= MULTIPLICATIONS / 4:
-        return None
-    index, score = _nearest_reference(pool.vectors[rows], references)
-    matched = references.names(index).select(pl.all().name.prefix("matched_"))
-    return pool.names(rows).hstack(matched).with_columns(score=score)
-
-
-def _copies(pool: Pool, references: Pool, hashes: list[str], limit: float) -> set[str]:
-    rows = np.flatnonzero(pool.column("content_hash").is_in(hashes).fill_null(False).to_numpy())
-    _, score = _nearest_reference(pool.vectors[rows], references)
-    return set(pool.column("content_hash", rows[score > limit]))
-
-
-def _nearest_reference(images: Floats, references: Pool) -> tuple[Ints, Floats]:
-    nobody = np.full(len(images), -1)
-    return nearest_other(images, nobody, references.vectors, references.index.owner)

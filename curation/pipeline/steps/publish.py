@@ -20,8 +20,8 @@ from curation.pipeline.results.tables import Tables
 from curation.pipeline.runner import Timed
 from curation.pipeline.verdicts import Verdicts
 from curation.progress import counted
+from curation.report.library import Library
 from curation.report.page import write_report
-from curation.runs.faces import Faces
 from curation.runs.matches import matches_of, without_names
 from curation.runs.record import RunRecord, save_record
 from curation.runs.run import Run
@@ -43,12 +43,7 @@ def _write_files(folder: Path, pool: Pool, verdicts: Verdicts, context: Context)
         copy(path, folder / name)
     evidence = gather(pool, verdicts, context)
     run = Run(folder, make_record(folder, verdicts, context, evidence))
-    listings = {
-        each.name: Listing(each.kind, each.items, each.originals.reader)
-        for each in context.inputs.all
-        if each.originals
-    }
-    write_report(run, Faces(run, listings), evidence)
+    write_report(Library.remembering(run, context.inputs.all), evidence)
     return run.record
 
 
