@@ -16,6 +16,7 @@ from sklearn.cluster import DBSCAN
 
 import curation
 from benchmarks import noisy_pool
+from benchmarks.papers_script import NEIGHBOUR
 from curation.arrays import Floats, unit
 from curation.cli.console import show_progress
 from curation.config.catalog import DEMO_SETTINGS
@@ -51,9 +52,7 @@ def as_in_the_papers(run: Run, rng: np.random.Generator) -> pl.DataFrame:
     listed = int(run.identities.select(pl.len()).collect().item())
     centres, kept = np.zeros((len(real) + listed, run.record["model"]["width"]), np.float32), []
     centres[: len(real)] = np.reshape(real, (len(real), centres.shape[1]))
-    dbscan = DBSCAN(
-        1 - settings.neighbour_threshold, min_samples=settings.min_samples, metric="cosine"
-    )
+    dbscan = DBSCAN(1 - NEIGHBOUR, min_samples=settings.min_samples, metric="cosine")
     for images, vectors in (each for source in run.sources for each in _identities(source, run)):
         labels = dbscan.fit_predict(vectors)
         inside = labels == np.bincount(labels[labels >= 0], minlength=1).argmax()

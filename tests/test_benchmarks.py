@@ -50,6 +50,7 @@ def test_peak_memory_is_the_commands_own():
     ("command", "expected"),
     [
         ("after_embedding 2k --no-reruns", "the product's time"),
+        ("cleaners --images 1000 --people 0", "Vec2Face twin"),
         ("coverage --identities 500 --kinds 20 --keep 50", "coverage"),
         ("fuzz recordio --seconds 1", " 0 findings"),
         ("fuzz_pairs lists 1", "no findings"),
@@ -69,6 +70,7 @@ def test_a_benchmark_runs_at_a_small_size(command, expected, tmp_path):
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
+        ("cleaners --images 500 --people 12", "saved six ways"),
         ("embedding --images 4", "matrix rate"),
         ("images speed", "find landmarks and occlude"),
         ("margin --images 400 --trials 1", "unlike: p99"),

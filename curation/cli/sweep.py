@@ -38,6 +38,12 @@ def sweep(
     show("\n".join(map(printable, lines)).rstrip(), result, json)
 
 
+def _threshold(row: dict[str, Any]) -> str:
+    """A measured one has a value for each source."""
+    values = row["measured"].values() if row["threshold"] is None else [row["threshold"]]
+    return ", ".join(f"{value:g}" for value in dict.fromkeys(values))
+
+
 def _kept(name: str, rows: list[dict[str, Any]]) -> list[str]:
     groups = sorted({group for row in rows for group in row["groups"]})
     groups = [] if groups == ["unlabelled"] else groups
@@ -45,10 +51,8 @@ def _kept(name: str, rows: list[dict[str, Any]]) -> list[str]:
     for row in rows:
         cells = [row["clean"], row["selected"], *(row["groups"].get(group) for group in groups)]
         counts = [f"{c['identities']:,} / {c['images']:,}" if c else "0 / 0" for c in cells]
-        table.append([f"{row['threshold']:g}{' (this run)' * row['current']}", *counts])
-    refusals = [
-        f"At {r['threshold']:g} a run stops: {r['refused']}" for r in rows if "refused" in r
-    ]
+        table.append([_threshold(row) + " (this run)" * row["current"], *counts])
+    refusals = [f"At {_threshold(r)} a run stops: {r['refused']}" for r in rows if "refused" in r]
     return ["Identities / images kept", *_aligned(table), *refusals, ""]
 
 

@@ -103,12 +103,16 @@ class Settings(EmbedSettings):
     """default drops only broken images. strict keeps frontal, evenly lit, uncovered faces."""
     cleaner: Literal["dbscan", "hdbscan"] = "dbscan"
     """How an identity's main cluster is found. hdbscan suits identities of uneven density."""
-    neighbour_threshold: float = Field(0.3, gt=0, lt=1)
-    """Two images of an identity are neighbours over this. Higher cleans harder."""
+    neighbour_threshold: float | None = Field(None, gt=0, lt=1)
+    """Two images of an identity are neighbours over this. Higher is harsher. Default: measured."""
     min_samples: int = Field(3, ge=1)
     """The neighbours, itself included, that make an image the core of a cluster."""
     stranger_cut: float | None = Field(None, ge=-1, lt=1)
     """An image must be over this against the rest of its identity. Default: measured."""
+    near_copy_threshold: float = Field(0.9, gt=0, le=1)
+    """Images of an identity over this may be edited copies of one photo. 1 keeps them all."""
+    second_person_threshold: float = Field(0.42, ge=0, lt=1)
+    """Two parts of an identity less alike than this are two people. 0 parts nobody."""
     max_stranger_similarity: float = Field(0.7, gt=0, le=1)
     """Stop if strangers' median similarity is over this, the sign of a misfed model."""
 

@@ -79,7 +79,8 @@ class Verdicts:
     """Of each identity's clean images, from separation on."""
     labels: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The label columns of identities.parquet."""
-    stranger_cuts: dict[str, Json] = field(default_factory=dict)
+    cleaning_thresholds: dict[str, Json] = field(default_factory=dict)
+    """Each source's `neighbour_threshold` and `stranger_cut`."""
     separation: SeparationRecord = field(default_factory=lambda: SeparationRecord())
 
     @classmethod

@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterable
 import polars as pl
 
 from curation.runs.matches import matches_of
-from curation.runs.record import RunRecord
+from curation.runs.record import Json, RunRecord
 from curation.runs.schema import MATCHES, TABLES
 
 Table = Callable[[str], pl.LazyFrame]
+
+SETTINGS: Json = {"near_copy_threshold": 1, "second_person_threshold": 0}
+"""The values at which later settings do what format 1 did."""
 
 
 def files(present: Iterable[str], record: RunRecord) -> set[str]:

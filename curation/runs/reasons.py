@@ -64,6 +64,8 @@ class Reason(IntEnum):
     EYES_COVERED = "low_quality", "clean", None, "The eyes are covered."
     FACE_COVERED = "low_quality", "clean", None, "The lower face is covered."
     SAME_IMAGE = "duplicate_image", "clean", "sources", "It is the same image as another, which is counted instead."
+    NEAR_COPY = "duplicate_image", "clean", "sources", "It is an edited copy of another image, which is counted instead."
+    SECOND_PERSON = "outlier", "clean", None, "It is one of a smaller group in its identity that shows another person."
     OUTSIDE_CLUSTER = "outlier", "clean", None, "It lies outside its identity's largest cluster."
     NO_NEARER_THAN_STRANGERS = "outlier", "clean", None, "It is no nearer to the rest of its identity than strangers get."
     TOO_FEW_IMAGES = "too_few_images", "clean", None, "The identity has too few clean images."

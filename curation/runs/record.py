@@ -35,6 +35,7 @@ class DatasetRecord(TypedDict):
     selected_images: NotRequired[int]
     selected_identities: NotRequired[int]
     share: NotRequired[float]
+    neighbour_threshold: NotRequired[Json]
     stranger_cut: NotRequired[Json]
     # Only of a reference:
     failed: NotRequired[int]

@@ -118,8 +118,17 @@ class Run:
 
     @property
     def settings(self) -> Settings:
-        recorded = self.record["settings"]
+        recorded = format_1.SETTINGS | self.record["settings"]
         return Settings.model_validate(recorded | {"model": self.locate(recorded["model"])})
+
+    @property
+    def neighbour_thresholds(self) -> dict[str, float]:
+        """What each source was cleaned at. Format 1 has only the setting."""
+        setting = {"value": self.record["settings"]["neighbour_threshold"]}
+        return {
+            each["name"]: each.get("neighbour_threshold", setting)["value"]
+            for each in self.record["sources"]
+        }
 
     def locate(self, model: str) -> str:
         """Where a recorded model is, which may be inside the run."""

@@ -43,7 +43,7 @@ def sweep(
         trials = [
             (kind, value, validated(Settings, own.model_dump() | {f"{kind}_threshold": value}))
             for kind in kinds
-            for value in sorted({*values, getattr(own, f"{kind}_threshold")})
+            for value in _with_own(values, getattr(own, f"{kind}_threshold"))
         ]
         _require_stored(run, context)
         labels = run.identities.select("source", "identity", "ethnicity", "gender").collect()
@@ -54,10 +54,16 @@ def sweep(
             for kind, value, settings in trials:
                 shared = {} if kind == "neighbour" else cleaned
                 outcome = _outcome(pool, context.with_settings(settings), shared)
+                outcome |= {"measured": run.neighbour_thresholds} if value is None else {}
                 kept[kind].append({"threshold": value, "current": settings == own} | outcome)
                 advance(1)
     alarms = _false_alarms(context.checks[0], values, rate) if context.checks else None
     return {"kept": kept, "false_alarms": alarms, "notes": _notes(run, context.margin, alarms)}
+
+
+def _with_own(values: list[float], own: float | None) -> list[float | None]:
+    """A threshold that the run measured is None, and comes first."""
+    return [None, *values] if own is None else [*sorted({*values, own})]
 
 
 def _kinds(run: Run, vary: Sequence[str]) -> list[str]:

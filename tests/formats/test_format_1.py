@@ -80,3 +80,9 @@ def test_an_edited_manifest_is_refused(format_1, edit):
     edit(pl.read_parquet(manifest)).write_parquet(manifest)
     with pytest.raises(curation.InputError, match="has changed"):
         curation.export(LATEST, "again", format="folders")
+
+
+def test_a_run_keeps_the_cleaning_that_it_had(format_1):
+    run = curation.open_run(LATEST)
+    assert list(run.neighbour_thresholds.values()) == [0.3]
+    assert (run.settings.near_copy_threshold, run.settings.second_person_threshold) == (1, 0)

@@ -18,6 +18,8 @@ OTHER_VALUES = {
     "cleaner": "hdbscan",
     "stranger_cut": 0.2,
     "neighbour_threshold": 0.35,
+    "near_copy_threshold": 0.95,
+    "second_person_threshold": 0.3,
     "identity_threshold": 0.45,
     "overlap_threshold": 0.45,
     "copy_threshold": 0.65,

@@ -18,7 +18,7 @@ SECTIONS = {
     for section in PAGE.split("\n## ")[1:]
 }
 CATALOG = """
-settings: {cache: cache, budget: 150}
+settings: {cache: cache, budget: 150, neighbour_threshold: 0.3}
 datasets: {diffusion: diffusion.parquet, gan: gan.parquet}
 references: {real: real.parquet}
 recipes:

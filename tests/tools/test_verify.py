@@ -100,7 +100,7 @@ def test_clean_centres_are_checked_as_well_as_selected_ones(curate):
     people = People(width=512)
     towards = people.person()
     pool = {
-        name: [*people.near(people.person(), 0.9, 5), *people.near(towards, 0.99, 4)]
+        name: [*people.near(people.person(), 0.9, 5), *people.near(towards, 0.9, 4)]
         for name in "ab"
     }
     run = curate(pool, identity_threshold=0.3)

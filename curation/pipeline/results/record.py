@@ -51,7 +51,8 @@ def make_record(
             "selected_images": int(selected.sum()),
             "selected_identities": len(selected),
             "share": int(selected.sum()) / int(kept["selected_images"].sum()),
-            "stranger_cut": verdicts.stranger_cuts[each.name],
+            "neighbour_threshold": verdicts.cleaning_thresholds[each.name]["neighbour_threshold"],
+            "stranger_cut": verdicts.cleaning_thresholds[each.name]["stranger_cut"],
         }
 
     def reference(number: int, each: LoadedDataset) -> DatasetRecord:

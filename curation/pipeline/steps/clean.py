@@ -1,12 +1,13 @@
-"""The clean step: drop broken images, repeats and strangers."""
+"""The clean step: drop broken images, repeats, near copies, second people and strangers."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import asdict, fields
 
 import numpy as np
 import polars as pl
 
-from curation.algorithms.clustering import main_clusters, stranger_cut
-from curation.arrays import Mask
+from curation.algorithms.cleaning.clean import CleaningRules, Fate, clean_source
+from curation.arrays import Ints, Mask
 from curation.config.settings import Settings
 from curation.files.hashing import content_hash
 from curation.images import quality
@@ -15,38 +16,25 @@ from curation.pipeline.pool import Pool
 from curation.pipeline.verdicts import Fates, Verdicts
 from curation.progress import track
 from curation.runs.reasons import Reason
-from curation.store.memo import Memo
+from curation.runs.record import Json
 from curation.store.shards import FAILURES
 
 
 def clean(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
-    index, images, settings = pool.index, verdicts.images, context.settings
-    _drop_broken(pool, images, settings)
-    _drop_repeats(pool, images)
-    distinct = images.undecided
-    sizes = index.count(distinct)
-    clusters = _clusters(pool, distinct, settings)
-    inside, similarity = clusters["inside"].to_numpy(), clusters["similarity"].to_numpy()
-    # An identity too small for DBSCAN is judged only if it is large enough to be kept.
-    judged = distinct & (sizes >= min(settings.min_samples, settings.min_images))[index.owner]
-    outside = judged & ~inside
-    images.assign(
-        outside, Reason.OUTSIDE_CLUSTER, similarity[outside], settings.neighbour_threshold
-    )
-
-    clustered = inside & (sizes >= settings.min_samples)[index.owner]
-    for number, dataset in enumerate(pool.datasets):
-        cut, origin = settings.stranger_cut, "set"
-        if cut is None:
-            identities = np.flatnonzero(pool.dataset_of == number)
-            cut, origin = stranger_cut(pool.vectors, index, inside, identities), "measured"
-        if cut is None:
-            cut, origin = settings.neighbour_threshold, "too few identities to measure"
-        far = clustered & (pool.dataset_of == number)[index.owner] & (similarity <= np.float32(cut))
-        images.assign(far, Reason.NO_NEARER_THAN_STRANGERS, similarity[far], cut)
-        verdicts.stranger_cuts[dataset.name] = {"value": cut, "origin": origin}
-    verdicts.identity_similarity = similarity
+    _drop_broken(pool, verdicts.images, context.settings)
+    _drop_repeats(pool, verdicts.images)
+    distinct = verdicts.images.undecided
+    with track("clean", int(distinct.sum())) as advance:
+        for number, dataset in enumerate(pool.datasets):
+            where = distinct & (pool.dataset_of == number)[pool.index.owner]
+            found, thresholds = _cleaned(pool, where, context, advance)
+            _assign(pool, np.flatnonzero(where), found, thresholds, verdicts, context.settings)
+            verdicts.cleaning_thresholds[dataset.name] = thresholds
     return verdicts
+
+
+def cleaning_rules(settings: Settings) -> CleaningRules:
+    return CleaningRules(*(getattr(settings, each.name) for each in fields(CleaningRules)))
 
 
 def _drop_broken(pool: Pool, images: Fates, settings: Settings) -> None:
@@ -78,17 +66,43 @@ def _drop_repeats(pool: Pool, images: Fates) -> None:
     images.assign(rows[rows != first], Reason.SAME_IMAGE, 1, image=first[rows != first])
 
 
-def _clusters(pool: Pool, where: Mask, settings: Settings) -> pl.DataFrame:
-    how: dict[str, Any] = {
-        "cleaner": settings.cleaner,
-        "threshold": settings.neighbour_threshold,
-        "min_samples": settings.min_samples,
-    }
+def _cleaned(
+    pool: Pool, where: Mask, context: Context, advance: Callable[[int], object]
+) -> tuple[pl.DataFrame, Json]:
+    """A row for each of one source's images, and the source's thresholds as run.json has them."""
+    rules = cleaning_rules(context.settings)
+    key = pool.fingerprint, content_hash(where.data), asdict(rules)
+    keys = ("cleaned", *key), ("cleaning thresholds", *key)
+    found, thresholds = map(context.memo.get, keys)
+    if found is None or thresholds is None:
+        cleaned = asdict(clean_source(pool.vectors, pool.index, where, rules, advance))
+        found = pl.DataFrame({n: cleaned.pop(n)[where] for n in ("fate", "similarity", "original")})
+        thresholds = pl.DataFrame([cleaned])
+        context.memo.put(keys[0], found)
+        context.memo.put(keys[1], thresholds)
+    return found, thresholds.row(0, named=True)
 
-    def cluster() -> pl.DataFrame:
-        with track("clean", int(where.sum())) as advance:
-            found = main_clusters(pool.vectors, pool.index, where, **how, advance=advance)
-        return pl.DataFrame(vars(found))
 
-    key = "clusters", pool.fingerprint, content_hash(where.data), how
-    return Memo(settings.cache_folder).cached(key, cluster)
+def _assign(
+    pool: Pool,
+    rows: Ints,
+    found: pl.DataFrame,
+    thresholds: Json,
+    verdicts: Verdicts,
+    settings: Settings,
+) -> None:
+    fate, similarity, original = (column.to_numpy() for column in found)
+    images, copy = verdicts.images, fate == Fate.NEAR_COPY
+    images.assign(rows[copy], Reason.NEAR_COPY, similarity[copy], image=original[copy])
+    verdicts.identity_similarity[rows[~copy]] = similarity[~copy]
+
+    # An identity too small for DBSCAN is judged only if it is large enough to be kept.
+    sizes = pool.index.count(images.undecided)[pool.index.owner[rows]]
+    judged = sizes >= min(settings.min_samples, settings.min_images)
+    for kind, reason, threshold in (
+        (Fate.SECOND_PERSON, Reason.SECOND_PERSON, np.nan),
+        (Fate.OUTSIDE_CLUSTER, Reason.OUTSIDE_CLUSTER, thresholds["neighbour_threshold"]["value"]),
+        (Fate.UNDER_CUT, Reason.NO_NEARER_THAN_STRANGERS, thresholds["stranger_cut"]["value"]),
+    ):
+        dropped = judged & (fate == kind)
+        images.assign(rows[dropped], reason, similarity[dropped], threshold)

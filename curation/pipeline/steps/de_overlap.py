@@ -18,7 +18,8 @@ def de_overlap(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
     before = pool.index.count(images.undecided)
     for check in context.checks:
         # What cleaning dropped may be a real person, and that is the graver finding.
-        rows = np.flatnonzero(images.undecided | images.with_status("low_quality", "outlier"))
+        dropped = images.with_status("low_quality", "outlier") | (images.reason == Reason.NEAR_COPY)
+        rows = np.flatnonzero(images.undecided | dropped)
         matches = check.nearest_people().at(rows)
         _drop_matched(images, rows, matches, check, Reason.IMAGE_NEAR_REFERENCE)
     recheck(np.flatnonzero(pool.index.count(images.undecided) != before), pool, verdicts, context)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from curation.algorithms.clustering import stranger_median
+from curation.algorithms.cleaning.calibration import stranger_median
 from curation.config.settings import Settings
 from curation.datasets.loaded import LoadedDataset
 from curation.errors import InputError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from curation import extras
-from curation.algorithms.clustering import MAX_IMAGES_PER_IDENTITY
+from curation.algorithms.cleaning.clean import MAX_IMAGES_PER_IDENTITY
 from curation.config.recipe import Job, Refine
 from curation.datasets.inputs import Inputs
 from curation.datasets.loaded import LoadedDataset

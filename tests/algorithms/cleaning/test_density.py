@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.simulate import EmbeddingCache
-from curation.algorithms import density
+from curation.algorithms.cleaning import density
 
 
 def kept_of(*parts):

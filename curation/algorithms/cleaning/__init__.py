@@ -1,0 +1,1 @@
+"""Which images of each identity show its person."""
