@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.simulate import EmbeddingCache
+from benchmarks.simulate import Directions
 from curation.algorithms.cleaning import density
 
 
@@ -18,31 +18,31 @@ def images(space, count, similarity, person=None):
 @pytest.mark.parametrize("strangers", [0, 1, 5])
 @pytest.mark.parametrize(("count", "similarity"), [(3, 0.6), (45, 0.6), (45, 0.27), (45, 1)])
 def test_one_person_stays_whole_and_strangers_go(count, similarity, strangers):
-    space = EmbeddingCache(512, seed=count + strangers)
+    space = Directions(512, seed=count + strangers)
     kept = kept_of(images(space, count, similarity), space.people(strangers))
     assert kept.tolist() == [True] * count + [False] * strangers
 
 
 def test_a_tight_core_and_loose_images_of_one_person_stay_together():
-    space = EmbeddingCache(512)
+    space = Directions(512)
     person = space.people(1)
     assert kept_of(images(space, 30, 0.95, person), images(space, 15, 0.35, person)).all()
 
 
 def test_the_smaller_of_two_people_goes_though_a_look_alike():
-    space = EmbeddingCache(512)
+    space = Directions(512)
     person = space.people(1)
     kept = kept_of(images(space, 8, 0.9, space.near(person, 0.35)), images(space, 20, 0.9, person))
     assert kept.tolist() == [False] * 8 + [True] * 20
 
 
 def test_strangers_alone_have_no_cluster():
-    assert not kept_of(EmbeddingCache(512).people(20)).any()
+    assert not kept_of(Directions(512).people(20)).any()
 
 
 def test_a_large_identity_is_judged_whole_from_a_sample(monkeypatch):
     monkeypatch.setattr(density, "MOST_IN_HIERARCHY", 40)
-    space = EmbeddingCache(512)
+    space = Directions(512)
     assert (
         kept_of(images(space, 300, 0.5), space.people(20)).tolist() == [True] * 300 + [False] * 20
     )

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import LinearConstraint, milp
 
-from benchmarks.simulate import EmbeddingCache
+from benchmarks.simulate import Directions
 from curation.algorithms.independent_set import crowd as separate_crowd
 from curation.algorithms.independent_set import separate as module
 from curation.algorithms.independent_set import solve as separate_solve
@@ -123,7 +123,7 @@ def test_a_chain_keeps_its_ends_and_equals_keep_the_lower_index():
 
 def test_no_identities_and_a_threshold_of_one():
     assert separate(np.empty((0, 8), "f"), np.empty(0, int), 0.5).kept.size == 0
-    same = np.repeat(EmbeddingCache(512).people(50), 2, axis=0)
+    same = np.repeat(Directions(512).people(50), 2, axis=0)
     assert separate(same, np.ones(100, int), 1).kept.all()
 
 
@@ -163,7 +163,7 @@ def test_a_collapsed_generator_is_separated_without_storing_its_pairs(monkeypatc
     monkeypatch.setattr(separate_crowd, "DENSE", dense)
     monkeypatch.setattr(separate_crowd, "STRETCH", 1500)
     monkeypatch.setattr(module, "MOST_CONFLICTS", 50_000)
-    space = EmbeddingCache(64)
+    space = Directions(64)
     face = np.repeat(space.people(1), 2400, axis=0)
     centres = space.random.permutation(np.concatenate([space.near(face, pull), space.people(100)]))
     conflict = conflicts_of(centres, 0.5)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.simulate import EmbeddingCache
+from benchmarks.simulate import Directions
 from curation.algorithms.search import gallery as search
 from curation.algorithms.search.codes import Coder, plan_coder
 from curation.algorithms.search.exact import over
@@ -119,7 +119,7 @@ def test_every_search_equals_brute_force(kernel, seed, kind, width, cut, thresho
 def test_a_planned_search_cuts_the_vectors_and_stays_exact(monkeypatch, decay):
     monkeypatch.setattr(search, "WORTH_PLANNING", 0)
     monkeypatch.setattr(search, "WORTH_IMPORTING", 0)
-    space = EmbeddingCache(256, decay)
+    space = Directions(256, decay)
     vectors = space.people(20_000)
     queries = np.concatenate([borderline(space.random, vectors, 30, 0.8), space.people(30)])
     truth, gallery = brute_force(queries, vectors), Gallery(vectors)
@@ -131,13 +131,13 @@ def test_a_planned_search_cuts_the_vectors_and_stays_exact(monkeypatch, decay):
 
 
 def test_vectors_stay_whole_where_a_cut_would_let_too_many_by():
-    space = EmbeddingCache(128, decay=0)
+    space = Directions(128, decay=0)
     coder = plan_coder(space.people(500), space.people(3000), 0.3, TorchKernel.cost, Kernel.tile)
     assert coder.axes is None
 
 
 def test_a_score_does_not_depend_on_the_other_queries():
-    space = EmbeddingCache(512)
+    space = Directions(512)
     vectors, queries = space.people(3000), space.people(1100)
     together = Gallery(vectors).best(queries, 0)
     alone = [Gallery(vectors).best(queries[[row]], 0).score[0] for row in (0, 7, 1099)]
@@ -146,7 +146,7 @@ def test_a_score_does_not_depend_on_the_other_queries():
 
 @pytest.mark.parametrize("cut", [0, 1])
 def test_the_ceiling_is_close_to_the_best_similarity(cut):
-    space = EmbeddingCache(512)
+    space = Directions(512)
     vectors, queries = space.people(2000), space.people(100)
     gap = gallery_with(vectors, "numpy", cut).best(queries, 0.7).ceiling - (
         queries @ vectors.T
