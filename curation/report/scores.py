@@ -11,8 +11,8 @@ _OWN = "similarity to its identity"
 _WORDS = {
     "outside_cluster": (_OWN, "needs neighbours in its cluster over", "--neighbour-threshold"),
     "no_nearer_than_strangers": (_OWN, "needs over", "--stranger-cut"),
-    "second_person": ("likeness of the two parts", "needs at least", "--second-person-threshold"),
-    "near_copy": ("similarity of the images", "may be at most", "--near-copy-threshold"),
+    "second_person": (_OWN, "", ""),
+    "near_copy": ("similarity of the images", "", ""),
     "centre_near_reference": _REAL_CENTRE,
     "image_near_reference": _REAL_CENTRE,
     "selection_near_reference": _REAL_CENTRE,

@@ -59,7 +59,8 @@ def test_each_source_has_its_own_neighbour_threshold(curate_sources, sources):
         expected = pytest.approx(twin.common + 2.3 * spread, abs=0.015)
         assert recorded[name] == {"value": expected, "origin": "measured"}
     assert recorded["few"] == {"value": 0.3, "origin": "too few identities to measure"}
-    assert f"{recorded['dc']['value']:g} in dc" in (run.path / "report.html").read_text()
+    outside = run.images.filter(source="dc", reason="outside_cluster").collect()
+    assert outside["threshold"].unique().to_list() == [pytest.approx(recorded["dc"]["value"])]
 
     again = curate_sources("again", sources)
     assert again.images.collect().equals(run.images.collect())
