@@ -1,8 +1,11 @@
 """The run form: the settings as a JSON schema, and what a user changed in it."""
 
+import json
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
+import yaml
 from pydantic import WithJsonSchema
 
 from curation.config.recipe import Job
@@ -29,7 +32,15 @@ def schema() -> dict[str, Any]:
         bounds = [f"{words} {kind[key]:g}" for key, words in _BOUNDS.items() if key in kind]
         if bounds:
             field["description"] += f" It must be {' and '.join(bounds)}."
+        if kind.get("type") == "object":
+            field["description"] = _with_json_examples(field["description"])
     return whole
+
+
+def _with_json_examples(text: str) -> str:
+    """The help's examples are YAML, for the catalog, but the form takes a mapping as JSON."""
+    text = re.sub("`(.+?)`", lambda found: json.dumps(yaml.safe_load(found[1])), text)
+    return f"{text} Write it as a JSON object."
 
 
 Overrides = Annotated[dict[str, Any], WithJsonSchema(schema())]

@@ -1,5 +1,6 @@
 """The flow that runs a recipe."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from curation.config.catalog import Catalog
 from curation.errors import CurationError, GateError
-from curation.flows import artifacts, form
+from curation.flows import artifacts, form, notifications
 from curation.flows.progress import shown_in_ui
 from curation.flows.tasks import LASTING, SECONDS_BEFORE_RETRIES, Result, Tasks
 from curation.pipeline.history import curate_next, latest
@@ -19,8 +20,14 @@ from curation.progress import log
 from curation.runs.run import Run
 from curation.runs.summary import summarise
 
+_OPTIONS: dict[str, Any] = {
+    "persist_result": False,
+    "on_failure": [notifications.tell],
+    "on_crashed": [notifications.tell],
+}
 
-@flow(name="curate-recipe", persist_result=False)
+
+@flow(name="curate-recipe", **_OPTIONS)
 def curate_recipe(recipe: str, catalog: str | None = None, settings: form.Overrides = {}) -> State:  # noqa: B006
     """Run a recipe from the catalog.
 
@@ -32,7 +39,7 @@ def curate_recipe(recipe: str, catalog: str | None = None, settings: form.Overri
     return _run(recipe, catalog, settings)
 
 
-@flow(name="curate", persist_result=False)
+@flow(name="curate", **_OPTIONS)
 def served_recipe(
     recipe: SkipJsonSchema[str],
     catalog: SkipJsonSchema[str],
@@ -42,7 +49,8 @@ def served_recipe(
     """Run a recipe that `curate serve` offers.
 
     Args:
-        settings: The recipe's settings. What you change here holds for this run only.
+        settings: The recipe's settings. On Custom run, a change holds for that run. On the Edit
+            page, it holds for every later run, until the catalog changes the same setting.
     """
     # Out of the terminal's group, Ctrl-C reaches only `curate serve`, which cancels its runs.
     os.setsid()
@@ -50,6 +58,9 @@ def served_recipe(
 
 
 def _run(recipe: str, catalog: str | None, overrides: Mapping[str, Any]) -> State:
+    # Prefect ends a cancelled run's log with this, before its runner has set the true state.
+    untrue = "Finished in state Running()"
+    logging.getLogger("prefect.flow_runs").addFilter(lambda line: line.getMessage() != untrue)
     with shown_in_ui():
         try:
             return _Attempt(Catalog.load(catalog), recipe).run(overrides)

@@ -27,7 +27,8 @@ def serve(catalog: str | Path | None = None, port: int | None = None) -> None:
     home = None if theirs else server.configure(recipes.path, port)
     how_to_log_in = login.require(home) if home else None
 
-    from curation.flows.deployments import Service, plan
+    from curation.flows.deployments import Service
+    from curation.flows.plans import plan
 
     plans = plan(recipes)
 

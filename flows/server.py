@@ -22,6 +22,7 @@ from platformdirs import user_data_path
 from curation.errors import CurationError, InputError
 from curation.files.atomic import private_folder
 from curation.files.hashing import fingerprint
+from curation.flows.busy import RetryWhenBusy
 
 HOST = "127.0.0.1"
 SECONDS_TO_END = 10
@@ -135,5 +136,5 @@ def _serve(listener: socket.socket) -> None:
         response.headers["Content-Security-Policy"] = _OWN_ORIGIN_ONLY
         return response
 
-    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
+    config = uvicorn.Config(RetryWhenBusy(app), log_level="warning", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])

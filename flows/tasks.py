@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from prefect import State, Task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Failed
+from prefect.exceptions import TerminationSignal
+from prefect.states import Cancelled, Failed
 
 from curation.errors import GateError, InputError
 from curation.flows.progress import shown_in_ui
@@ -27,7 +28,7 @@ class Tasks:
 
     def __call__(self, name: str, work: Callable[[], Result], /) -> Result:
         results: list[Result] = []
-        refusals: list[Exception] = []
+        refusals: list[BaseException] = []
 
         def step() -> State | None:
             try:
@@ -37,6 +38,10 @@ class Tasks:
                 # As a state, it shows as a message with no traceback.
                 refusals.append(error)
                 return Failed(message=str(error))
+            except TerminationSignal as signal:
+                # Prefect would call the task crashed. The flow gets the signal, and knows why.
+                refusals.append(signal)
+                return Cancelled(message="The run was stopped.")
             return None
 
         task = Task(

@@ -50,11 +50,12 @@ class Recipe(Strict):
     settings: dict[str, Any] = {}
     schedule: Schedule | None = None
     gates: Gates = Gates()
+    notify: list[str] = []
     refine: Refine | None = None
     drawn: bool = False
     """Curate the demo's drawn faces instead of sources."""
 
-    @field_validator("sources", "references", mode="before")
+    @field_validator("sources", "references", "notify", mode="before")
     @classmethod
     def _one_or_many(cls, names: Any) -> Any:
         return names if isinstance(names, list) else [names]
@@ -138,6 +139,8 @@ class Catalog:
             "settings": self._settings(name, recipe, overrides or {}),
             "refine": refine,
         }
+        if overrides:  # Without them, the recipe was checked as the catalog loaded.
+            return validated(Job, values, lambda _: f"{name}, with {', '.join(overrides)} changed")
         return validated(Job, values, lambda at: self._file.place(("recipes", name, *at)))
 
     def _datasets(self, recipe: str, role: str, entries: dict[str, DatasetEntry]) -> list[Dataset]:

@@ -1,6 +1,7 @@
 """What to curate, and how: a recipe as the catalog declares it, and the job that it becomes."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
@@ -63,6 +64,8 @@ class Job(Strict):
     gates: Gates = Gates()
     refine: Refine | None = None
     schedule: Schedule | None = None
+    notify: tuple[str, ...] = ()
+    """The Prefect notification blocks that are told when a served run fails."""
     drawn: bool = False
     """Draw the demo's faces and curate those, with the demo's model."""
     carried: dict[str, str] = {}
@@ -74,6 +77,17 @@ class Job(Strict):
             if Path(path).is_relative_to(original):
                 return (name / Path(path).relative_to(original)).as_posix()
         return path
+
+    @field_validator("notify")
+    @classmethod
+    def _block_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", name):
+                raise ValueError(
+                    f"'{name}' does not name a Prefect block. Give its type and its name in "
+                    "lower case, such as slack-webhook/data-team."
+                )
+        return names
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -73,12 +73,12 @@ def test_a_passing_fault_is_retried(served):
     """The store's disk is away when the run starts, and then comes back."""
     disk = served.folder / "disk"
     (served.folder / "mount").symlink_to(disk)
-    run = served.submit("demo", settings={"cache": "mount", "budget": 350})
+    run = served.submit("flaky", settings={"cache": "mount", "budget": 150})
     served.logs(run, "Retry 1/3")
     disk.mkdir()
 
     assert served.finish(run)["type"] == "COMPLETED"
-    assert record(served.latest("demo"))["counts"]["manifest_rows"] == 350
+    assert record(served.latest("flaky"))["counts"]["manifest_rows"] == 150
     assert sum(task["run_count"] > 1 for task in served.tasks(run, len(STEPS))) == 1
 
 
@@ -139,6 +139,10 @@ def test_cancelling_leaves_no_process_and_later_runs_embed_only_the_rest(served,
 
     assert served.finish(run)["type"] == "CANCELLED"
     assert 0 < served.artifacts(run)["progress"]["data"] < 100
+    said = str(served.logs(run, "was cancelled"))
+    assert "Crash" not in said
+    assert "Finished in state Running" not in said
+    assert served.tasks(run, 2)[-1]["state_type"] == "CANCELLED"
     assert started
     until(lambda: not alive(started), "the run's processes to end")
     assert not served.latest("photos").exists()

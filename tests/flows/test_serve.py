@@ -73,6 +73,41 @@ def test_a_running_server_is_used_and_left_running(served, tmp_path):
     assert not served.deployment("tables")["paused"]
 
 
+def shown(served, name):
+    deployment = served.deployment(name)
+    schedules = [(each["schedule"], each["active"]) for each in deployment["schedules"]]
+    settings = deployment["parameters"]["settings"]
+    rest = [deployment[key] for key in ("paused", "description", "tags")]
+    return sorted(map(str, schedules)), settings, rest
+
+
+def edit(served):
+    """Change some deployments as the UI would. Returns what a restart should show."""
+
+    def patch(deployment, **values):
+        served.http.patch(f"/deployments/{deployment['id']}", json=values).raise_for_status()
+
+    served.catalog["recipes"].pop("retired", None)
+    served.save()
+    until(lambda: served.deployment("retired")["paused"], "the removed recipe to be paused")
+
+    paused = served.deployment("paused")
+    paused["parameters"]["settings"]["budget"] = 90
+    patch(paused, parameters=paused["parameters"], paused=True, description="Mine", tags=["mine"])
+    added = {"schedule": {"cron": "0 4 * * 1"}, "active": False}
+    served.ask(f"/deployments/{paused['id']}/schedules", [added])
+    expected = {name: shown(served, name) for name in ("paused", "yearly", "upgraded", "retired")}
+
+    # As version 0.1 left it.
+    old = served.deployment("upgraded")
+    [schedule] = old["schedules"]
+    served.http.delete(f"/deployments/{old['id']}/schedules/{schedule['id']}").raise_for_status()
+    served.ask(f"/deployments/{old['id']}/schedules", [{"schedule": schedule["schedule"]}])
+    parameters = old["parameters"] | {"prefilled": old["parameters"]["settings"]}
+    patch(old, parameters=parameters, paused=True, description="Run a recipe.")
+    return expected
+
+
 @pytest.mark.parametrize(
     ("stop", "state"),
     [
@@ -83,6 +118,7 @@ def test_a_running_server_is_used_and_left_running(served, tmp_path):
 def test_everything_ends_with_it_and_a_restart_carries_on(served, stop, state):
     # A restart would drop the scheduled run that another test waits for.
     until((served.folder / "runs/nightly/latest").exists, "the scheduled run")
+    edited = edit(served)
     root = served.folder / "runs/held"
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".queue.lock"):
@@ -98,4 +134,11 @@ def test_everything_ends_with_it_and_a_restart_carries_on(served, stop, state):
 
     assert status == (0 if state == "CANCELLED" else -signal.SIGKILL), output
     assert served.state(run)["type"] == state
-    assert served.finish(served.submit("held"))["type"] == "COMPLETED"
+    assert len(served.told_of(run)) == (state == "CRASHED")
+    assert {name: shown(served, name) for name in edited} == edited
+
+    again, retired = served.submit("held"), served.submit("retired")
+    assert served.finish(again)["type"] == "COMPLETED"
+    assert not served.told_of(again)
+    assert "no recipe 'retired'" in served.finish(retired)["message"]
+    assert "no longer in the catalog" in served.deployment("retired")["description"]

@@ -1,50 +1,8 @@
 """The Prefect UI in headless Chromium. Screenshots go to the test's temporary folder."""
 
-import shutil
-
-import pytest
-
+from tests.flows.browser import log_in
 from tests.flows.conftest import MARKUP
-from tests.flows.serving import PATIENCE, STEPS, until
-
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-
-
-def log_in(page, password):
-    page.locator("input[type=password]").fill(password)
-    page.keyboard.press("Enter")
-
-
-@pytest.fixture
-def page(browser, served):
-    """A page that must ask for nothing beyond the server."""
-    page = browser.new_page(viewport={"width": 1200, "height": 900}, base_url=served.url)
-    page.set_default_timeout(PATIENCE * 1000)
-    requested = []
-    page.on("request", lambda request: requested.append(request.url))
-    page.on("websocket", lambda socket: requested.append(socket.url.replace("ws", "http", 1)))
-    page.goto("/")
-    log_in(page, served.password)
-    page.get_by_role("link", name="Deployments").wait_for()
-    yield page
-    page.close()
-    assert requested
-    assert [url for url in requested if not url.startswith((served.url, "data:", "blob:"))] == []
+from tests.flows.serving import STEPS, until
 
 
 def test_a_wrong_password_is_refused_and_the_right_one_is_never_shown(served, browser, page):
@@ -62,7 +20,7 @@ def test_a_wrong_password_is_refused_and_the_right_one_is_never_shown(served, br
 def test_a_run_from_the_form_shows_its_graph_and_artifacts(served, page, tmp_path):
     page.goto("/")
     page.get_by_role("link", name="Deployments").click()
-    page.get_by_role("link", name="tables", exact=True).wait_for()
+    page.get_by_role("link", name="demo", exact=True).wait_for()
     page.goto(f"/v2/deployments/deployment/{served.deployment('demo')['id']}/run")
     page.get_by_text("Lower keeps fewer. It must be over 0 and at most 1.").wait_for()
     budget = page.get_by_role("spinbutton", name="budget")
