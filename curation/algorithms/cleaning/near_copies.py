@@ -56,13 +56,16 @@ def originals(similarity: Floats, neighbours: Mask, threshold: float, *, alike: 
 
 
 def alike_votes(similarity: Floats, neighbours: Mask) -> Ints:
-    """1 for an identity that varies little, -1 if that looks like copying, and 0 for the others."""
+    """3 for an identity that varies little, -1 if that looks like copying, and 0 for the others.
+
+    The weights are uneven because taking a generator's images for copies loses most of them.
+    """
     count, size, _ = similarity.shape
     if size < 3:
         return np.zeros(count, np.int64)
     usual = _usual_gap(similarity, neighbours)
     gap = 1 - similarity[:, *np.triu_indices(size, 1)].max(axis=1)
-    return np.where(_stands_out(gap, usual), -1, 1) * ((usual > 0) & (usual < ALIKE_GAP))
+    return np.where(_stands_out(gap, usual), -1, 3) * ((usual > 0) & (usual < ALIKE_GAP))
 
 
 def _stands_out(gap: Floats, usual: Floats) -> Mask:

@@ -59,3 +59,12 @@ def test_two_images_are_copies_only_if_nearly_the_same(similarity, copies):
     photos = people.near(people.person(), 0.8, 6)
     folder = np.vstack([photos, people.near(photos[0], similarity)])
     assert fates([folder])[0].count(Fate.NEAR_COPY) == copies
+
+
+def test_a_generator_keeps_identities_that_alone_would_look_like_copies():
+    people = People()
+    folders = [*people.crowd(20, similarity=0.97).values()]
+    for own in folders[:12]:
+        own[1] = people.near(own[0], 0.98)
+    assert cleaned(folders[:1]).fate.any()
+    assert not cleaned(folders).fate.any()
