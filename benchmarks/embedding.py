@@ -1,107 +1,54 @@
-"""Time `curate embed` beside the usual runtime: `python -m benchmarks.embedding [--device cuda]`.
+"""Time embedding beside the usual runtime: `python -m benchmarks.embedding [--device cuda]`.
 
-The model is the seeded IResNet-100 of ../shared/checkpoints, as a checkpoint and as torch's own
-ONNX export of it. The images are LFW crops in a RecordIO pack. The product's rates include
-start-up, decoding and storing. The baseline's includes decoding, but not start-up.
+A steady row includes decoding, but neither start-up nor storing. A row for `curate embed` is the
+whole command, from an empty cache. Each row has a process of its own.
 """
 
 import argparse
-import io
 import json
-import runpy
 import shutil
 import sys
 import tempfile
 import time
-import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
-from PIL import Image
 
-from benchmarks.measure import run
-from curation.algorithms.search.kernels import fastest_kernel
-from curation.arrays import FACE_SIZE, Floats, unit
-from curation.models.architecture import Architecture
+from benchmarks.embedding_inputs import MODELS, DecodedPack, write_models, write_pack
+from benchmarks.measure import Measured, run
+from curation.arrays import Floats, Pixels, unit
+from curation.config.settings import EmbedSettings
+from curation.models.backends.choice import open_backend
 from curation.models.devices import cores
-from curation.sources import open_source, recordio
+from curation.models.embedder import Embedder, load_embedder
+from curation.models.opening import open_model
+from curation.models.precision.plan import plan_runtime
 
-SHARED = Path(__file__).parents[2] / "shared"
-IMAGES = {"cpu": 2000, "cuda": 400_000}
-BASELINE_IMAGES = {"cpu": 192, "cuda": 40_960}
-BASELINE_NAMES = {"cpu": "ONNX Runtime float32", "cuda": "eager torch loop, autocast"}
-COMPARED_IMAGES = 192
-
-
-def write_pack(path: Path, count: int) -> None:
-    """Distinct JPEGs. Past the end of LFW its crops come round again, shifted."""
-    files = sorted((SHARED / "faces/lfw_aligned").glob("*/*"))[:count]
-    faces = [np.asarray(Image.open(file).convert("RGB")) for file in files]
-    with path.open("wb") as pack:
-        for key in range(count):
-            turn, index = divmod(key, len(faces))
-            shifted = np.roll(faces[index], divmod(turn, 12), (0, 1))
-            Image.fromarray(shifted).save(jpeg := io.BytesIO(), "JPEG", quality=95)
-            pack.write(recordio.pack(key, key // 2, jpeg.getvalue()))
+COMMAND_IMAGES = {"cpu": 2000, "cuda": 600_000}
+STEADY_IMAGES = {"cpu": 48 * cores(), "cuda": 40_960}
+COMPARED_IMAGES = 96
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
-def write_models(folder: Path) -> None:
-    import torch
-
-    from curation.models.loading.checkpoint import load_network
-
-    make = runpy.run_path(str(SHARED / "checkpoints/make.py"))["write_checkpoint"]
-    network = load_network(make("arcface_r100", folder))
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, 3, FACE_SIZE, FACE_SIZE),),
-            folder / "r100.onnx",
-            input_names=["data"],
-            dynamic_axes={"data": {0: "batch"}},
-            dynamo=False,
-        )
-
-
-class Decoded:
-    """The pack's first images, as InsightFace feeds them. Also a torch dataset."""
-
-    def __init__(self, pack: Path, count: int) -> None:
-        source = open_source(str(pack))
-        self.jpegs = source.reader.read(source.items.head(count))
-
-    def __len__(self) -> int:
-        return len(self.jpegs)
-
-    def __getitem__(self, index: int) -> Floats:
-        import cv2
-
-        image = cv2.imdecode(np.frombuffer(self.jpegs[index], np.uint8), cv2.IMREAD_COLOR)
-        return cv2.dnn.blobFromImage(image, 1 / 127.5, mean=(127.5,) * 3, swapRB=True)[0]
-
-
-def cpu_baseline(folder: Path, images: Decoded) -> tuple[float, Floats]:
-    """Seconds for the images, and the first ones' float32 vectors."""
+def onnx_runtime(folder: Path, images: DecodedPack) -> tuple[float, Floats]:
+    """Seconds for the images, and their vectors."""
     import onnxruntime as ort
 
-    session = ort.InferenceSession(folder / "r100.onnx", providers=["CPUExecutionProvider"])
-    session.run(None, {"data": images[0][None]})
-    started, vectors = time.perf_counter(), []
-    for rows in np.split(np.arange(len(images)), range(16, len(images), 16)):
-        vectors.append(session.run(None, {"data": np.stack([images[row] for row in rows])})[0])
-    return time.perf_counter() - started, np.concatenate(vectors)
+    session = ort.InferenceSession(folder / MODELS["ONNX file"], providers=["CPUExecutionProvider"])
+    return timed(lambda x: session.run(None, {"data": x})[0], images.__getitem__, len(images), 16)
 
 
-def torch_baseline(folder: Path, images: Decoded, device: str = "cuda") -> tuple[float, Floats]:
+def eager_torch(folder: Path, images: DecodedPack, device: str = "cuda") -> tuple[float, Floats]:
+    """The loop is in fp16. The vectors are the first images', in float32."""
     import torch
     from torch.utils.data import DataLoader
 
     from curation.models.loading.checkpoint import load_network
 
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
-    network = load_network(folder / "backbone.pth").to(device)
+    network = load_network(folder / MODELS["checkpoint"]).to(device)
     first = np.stack([images[row] for row in range(min(len(images), COMPARED_IMAGES))])
     loader = DataLoader(images, 128, num_workers=cores(), pin_memory=True, persistent_workers=True)
     with torch.inference_mode():
@@ -114,87 +61,105 @@ def torch_baseline(folder: Path, images: Decoded, device: str = "cuda") -> tuple
     return time.perf_counter() - started, exact
 
 
-def matrix_rate(precision: str) -> float:
-    """The most multiplications a second that this CPU does in a precision or in float32."""
-    import torch
+def product(folder: Path, images: DecodedPack, file: str, how: str) -> tuple[float, Floats]:
+    """`how` is a precision, or `plain` for float32 without Winograd convolutions."""
+    precision, cache = how.replace("plain", "fp32"), folder / "cache"
+    settings = EmbedSettings(
+        model=str(folder / file), precision=precision, cache=cache, device="cpu"
+    )
+    model = open_model(settings)
 
-    def rate(product: Any, matrix: Any) -> float:
-        seconds = []
-        for _ in range(5):
-            started = time.perf_counter()
-            product(matrix, matrix)
-            seconds.append(time.perf_counter() - started)
-        return len(matrix) ** 3 / min(seconds)
+    def sample(count: int) -> Pixels:
+        return np.stack([images.pixels(row) for row in range(min(count, len(images)))])
 
-    ones = torch.ones(2048, 2048)
-    rates = [rate(np.matmul, ones.numpy()), rate(torch.matmul, ones)]
-    if precision == "int8":
-        engine, codes = fastest_kernel("cpu"), np.ones(ones.shape, np.int8)
-        factors = [(engine.load_queries(codes), engine.load(codes))] * cores()
-
-        def on_every_core(*_: Any) -> None:
-            list(engine.map(lambda pair: engine.multiply(*pair), factors))
-
-        rates.append(cores() * rate(on_every_core, codes))
-    elif precision == "bf16":
-        rates.append(rate(torch.matmul, ones.bfloat16()))
-    return max(rates)
+    if how == "plain":
+        embedder = Embedder(model, open_backend(model, "cpu", cache).engine_for_few())
+    else:
+        runtime = plan_runtime(model, settings, sample=sample, sample_id="", to_embed=len(images))
+        embedder = load_embedder(model, runtime, cache)
+    return timed(embedder.embed, images.pixels, len(images), embedder.batch_size)
 
 
-def pair_error(table: Path, exact: Floats) -> tuple[float, float]:
-    """The 99th percentile and the worst, over all pairs of the pack's first images."""
-    rows = pl.scan_parquet(table).with_columns(pl.col("key").cast(int))
-    rows = rows.filter(pl.col("key") < len(exact)).sort("key")
-    found = np.stack(rows.collect()["embedding"].to_numpy())
-    moved = np.abs(found @ found.T - exact @ exact.T)[np.triu_indices(len(exact), 1)]
-    return np.quantile(moved, 0.99), moved.max()
+def timed(embed: Callable, decode: Callable, count: int, batch: int) -> tuple[float, Floats]:
+    batches = np.split(np.arange(count), range(batch, count, batch))
+    embed(np.stack([decode(row) for row in batches[0][: 12 * cores()]]))
+    started = time.perf_counter()
+    vectors = [embed(np.stack([decode(row) for row in rows])) for rows in batches]
+    return time.perf_counter() - started, np.concatenate(vectors)
+
+
+class Comparison:
+    """Prints rows, each against the last baseline's rate and the first one's vectors."""
+
+    def __init__(self, folder: Path, device: str, count: int) -> None:
+        self.folder, self.device, self.count = folder, device, count
+        self.baseline, self.exact = 0.0, np.empty(0)
+        print(f"{'':44}{'images/s':>10}{'ratio':>8}{'peak GB':>9}  error p99, worst")
+
+    def steady(self, name: str, *what: str, times: int = 1, env: dict | None = None) -> None:
+        count = min(self.count, times * STEADY_IMAGES[self.device])
+        itself = [sys.executable, "-m", "benchmarks.embedding", "--images", count]
+        measured = run([*itself, "--row", self.folder, *what], env)
+        self._show(name, count / float(measured.output), measured, np.load(self.folder / "row.npy"))
+
+    def command(self, name: str, file: str) -> None:
+        cache, table = self.folder / "empty", self.folder / "table.parquet"
+        shutil.rmtree(cache, ignore_errors=True)
+        embed = [sys.executable, "-m", "curation", "embed", self.folder / "train.rec"]
+        embed += ["--align", "never", "--device", self.device, "--cache", cache, "--out", table]
+        measured = run([*embed, "--model", self.folder / file])
+        precision = json.loads(next(cache.rglob("runtime.json")).read_bytes())["precision"]
+        rows = pl.scan_parquet(table).with_columns(pl.col("key").cast(int))
+        rows = rows.filter(pl.col("key") < COMPARED_IMAGES).sort("key")
+        vectors = np.stack(rows.collect()["embedding"].to_numpy())
+        self._show(f"{name}, {precision}", self.count / measured.seconds, measured, vectors)
+
+    def _show(self, name: str, rate: float, measured: Measured, vectors: Floats) -> None:
+        self.baseline = self.baseline or rate
+        self.exact = self.exact if len(self.exact) else vectors
+        moved = np.abs(vectors @ vectors.T - self.exact @ self.exact.T)
+        p99, worst = np.quantile(moved[np.triu_indices(len(moved), 1)], [0.99, 1])
+        figures = f"{rate:10.1f}{rate / self.baseline:7.2f}x{measured.peak_bytes / 1e9:9.2f}"
+        print(f"{name:44}{figures}  {p99:.6f}, {worst:.6f}", flush=True)
 
 
 def compare(folder: Path, device: str, count: int) -> None:
     write_pack(folder / "train.rec", count)
     write_models(folder)
-    shown = min(count, BASELINE_IMAGES[device])
-    itself = [sys.executable, "-m", "benchmarks.embedding", "--device", device]
-    measured = run([*itself, "--images", str(shown), "--baseline", str(folder)])
-    baseline, exact = shown / float(measured.output), np.load(folder / "exact.npy")
-    print(f"{'':30}{'images/s':>10}{'ratio':>8}{'peak GB':>9}  precision, error p99, worst")
-    print(f"{BASELINE_NAMES[device]:30}{baseline:10.1f}{1:7.2f}x{measured.peak_bytes / 1e9:9.2f}")
+    table, has_vnni = Comparison(folder, device, count), False
+    if device == "cuda":
+        table.steady("eager torch loop, fp16, steady", "torch")
+    else:
+        from curation.models.backends.openvino_backend import fast_precisions
 
-    cache, table, fastest = folder / "cache", folder / "table.parquet", (0.0, "fp32")
-    embed = [str(Path(sys.executable).with_name("curate")), "embed", str(folder / "train.rec")]
-    embed += ["--align", "never", "--device", device, "--cache", str(cache), "--out", str(table)]
-    for name, model in {"checkpoint": "backbone.pth", "ONNX file": "r100.onnx"}.items():
-        for state, emptied in {"cold": cache, "calibration cached": cache / "embeddings"}.items():
-            shutil.rmtree(emptied, ignore_errors=True)
-            measured = run([*embed, "--model", str(folder / model)])
-            precision = json.loads(next(cache.rglob("runtime.json")).read_bytes())["precision"]
-            rate, (p99, worst) = count / measured.seconds, pair_error(table, exact)
-            fastest = max(fastest, (rate, precision))
-            print(
-                f"{f'{name}, {state}':30}{rate:10.1f}{rate / baseline:7.2f}x"
-                f"{measured.peak_bytes / 1e9:9.2f}  {precision}, {p99:.4f}, {worst:.4f}",
-                flush=True,
-            )
-    if device == "cpu":
-        rate, precision = fastest
-        share = rate * Architecture().multiplications / matrix_rate(precision)
-        print(f"The fastest run reaches {share:.0%} of this CPU's {precision} matrix rate.")
+        table.steady("ONNX Runtime float32, steady", "onnxruntime")
+        for name, file in MODELS.items():
+            table.steady(f"{name}, fp32, steady", file, "fp32", times=2)
+        if has_vnni := "int8" in fast_precisions():
+            table.steady("checkpoint, int8, steady", MODELS["checkpoint"], "int8", times=4)
+    for name, file in MODELS.items():
+        table.command(f"curate embed, {name}, first use", file)
+    if has_vnni:
+        # ONNX Runtime cannot be limited, so OpenVINO's plain convolutions stand in for it.
+        table.baseline, file = 0.0, MODELS["checkpoint"]
+        table.steady("AVX2 kernels: plain float32, steady", file, "plain", env=AVX2)
+        table.steady("AVX2 kernels: checkpoint, fp32, steady", file, "fp32", times=2, env=AVX2)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--images", type=int, help=f"default: {IMAGES}")
-    parser.add_argument("--baseline", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--images", type=int, help=f"default: {COMMAND_IMAGES}")
+    parser.add_argument("--row", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    count = options.images or IMAGES[options.device]
-    if folder := options.baseline:
-        baseline = cpu_baseline if options.device == "cpu" else torch_baseline
-        seconds, exact = baseline(folder, Decoded(folder / "train.rec", count))
-        np.save(folder / "exact.npy", unit(exact[:COMPARED_IMAGES]))
+    count = options.images or COMMAND_IMAGES[options.device]
+    if options.row:
+        folder, what = Path(options.row[0]), options.row[1:]
+        images = DecodedPack(folder / "train.rec", count)
+        baseline = {"onnxruntime": onnx_runtime, "torch": eager_torch}.get(what[0])
+        seconds, vectors = baseline(folder, images) if baseline else product(folder, images, *what)
+        np.save(folder / "row.npy", unit(vectors[:COMPARED_IMAGES]))
         print(seconds)
-    elif not SHARED.is_dir():
-        raise SystemExit("This benchmark takes its model and its faces from ../shared.")
     else:
         with tempfile.TemporaryDirectory() as scratch:
             compare(Path(scratch), options.device, count)

@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.embedding import SHARED
+from benchmarks.embedding_inputs import SHARED
 from curation.arrays import FACE_SIZE, Floats, Pixels
 from curation.config.settings import EmbedSettings
+from curation.models.backends.openvino_backend import fast_precisions
 from curation.models.embedder import load_embedder
 from curation.models.opening import open_model
 from curation.models.precision.plan import plan_runtime
@@ -53,7 +54,10 @@ def main() -> None:
         model = open_model(EmbedSettings(model=path, cache=Path(scratch)))
         float32 = load_embedder(model, Runtime(), Path(scratch))
         exact = float32.embed(lfw), float32.embed(unlike)
-        for precision, part in TRIALS[: options.trials]:
+        trials = [trial for trial in TRIALS if trial[0] in fast_precisions()]
+        if not trials:
+            print("This CPU embeds in float32 alone, which needs no margin.")
+        for precision, part in trials[: options.trials]:
             cache = Path(scratch, f"{precision}-{part}")
             settings = EmbedSettings(model=path, cache=cache, device="cpu", precision=precision)
             faces = np.array_split(lfw, 4)[part]

@@ -15,11 +15,17 @@ from hypothesis import settings
 import curation
 from curation.cli import main
 from curation.drawn import inputs
+from curation.models.devices import resolve_device
 from tests.planted import REAL_NAME, People, poor_photo, unit, write
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and resolve_device("auto") != "cuda":
+        pytest.skip("needs a GPU")
 
 
 def packaged(package, name, sha256=None):
@@ -160,3 +166,27 @@ def curate_sources(tmp_path):
         return curation.clean(paths, tmp_path / out, cache=tmp_path / "cache", **settings)
 
     return run
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    """Install a stand-in for the NVIDIA driver. The GPU behind it runs nothing."""
+    from curation.models import devices
+    from curation.models.backends import choice, onnx_backend
+
+    answers = [devices.resolve_device, devices.torch_problem, onnx_backend.missing_libraries]
+    answers += [choice.embedding_device, choice.gpu_problem]
+
+    def install(version=99000, status=0, torch_works=False):
+        library = SimpleNamespace(
+            cuInit=lambda _: status, cuDriverGetVersion=lambda to: to.__setitem__(0, version)
+        )
+        monkeypatch.setattr(devices, "_driver", lambda: library)
+        for module in [devices, choice] * torch_works:
+            monkeypatch.setattr(module, "torch_problem", lambda: None)
+
+    for answer in answers:
+        answer.cache_clear()
+    yield install
+    for answer in answers:
+        answer.cache_clear()

@@ -71,9 +71,9 @@ def test_a_benchmark_runs_at_a_small_size(command, expected, tmp_path):
     ("command", "expected"),
     [
         ("cleaners --images 500 --people 12", "saved six ways"),
-        ("embedding --images 4", "matrix rate"),
+        ("embedding --images 4", "ONNX file, first use"),
         ("images speed", "find landmarks and occlude"),
-        ("margin --images 400 --trials 1", "unlike: p99"),
+        ("margin --images 400 --trials 1", "margin"),
     ],
 )
 def test_a_benchmark_runs_on_real_faces(command, expected, shared, tmp_path):

@@ -38,6 +38,7 @@ SMALLER = {
 ELSEWHERE = {
     "uv run pytest": "this suite",
     "pip install": "test_wheel.py builds what it installs",
+    "uv pip install": "not run: it replaces the builds under test",
     "export ": "flows/test_runs.py",
     "prefect ": "flows/test_runs.py",
     "python -m benchmarks.does_curation_help": "training/test_train.py, at a small size",

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ import numpy as np
 from curation.arrays import FACE_SIZE, Floats, Pixels
 from curation.errors import CurationError, InputError
 from curation.files.hashing import fingerprint, sha256
+from curation.models.formats import gist
 from curation.progress import log
 
 INPUT_SIZE = (224, 224)
@@ -27,27 +29,19 @@ class RaceModel:
     reads: Literal["faces"] = "faces"
 
     def __init__(self, device: str) -> None:
-        from curation.models.devices import resolve_device
+        from curation.models.backends.choice import embedding_device
 
-        active = resolve_device(device)
+        active = embedding_device("onnx", device)
         weights, url = weights_of_race_model()
-        with _contained(DEEPFACE_BACKEND_ENGINE="onnx", DEEPFACE_ONNX_PROVIDERS=active):
+        with _contained(DEEPFACE_BACKEND_ENGINE="onnx"):
+            from deepface.commons.onnx_utils import run_session
             from deepface.models.demography.onnx import Race
             from deepface.modules.preprocessing import resize_image
 
-        self._client = _load(Race.RaceClient, weights, url, active)
-        self._resize = resize_image
+        session = _load(weights, Race.WEIGHTS_URL, active)
+        self._predict, self._resize = partial(run_session, session), resize_image
         self.classes = tuple(Race.labels)
         self.fingerprint = fingerprint(self.name, sha256(weights))
-
-        session = self._client.model
-        session.disable_fallback()
-        if active == "cuda" and "CUDAExecutionProvider" not in session.get_providers():
-            problem = "ONNX Runtime cannot start CUDA for deepface's race model"
-            if device == "cuda":
-                raise InputError(f"--device cuda is not active: {problem}. Use --device auto.")
-            log.warning(f"Using the CPU to label, because {problem}.")
-            active = "cpu"
         self._batch_size = 1 if session.get_inputs()[0].shape[0] == 1 else BATCH_SIZES[active]
         try:
             self.probabilities(np.zeros((1, FACE_SIZE, FACE_SIZE, 3), np.uint8))
@@ -60,9 +54,9 @@ class RaceModel:
         result = np.empty((len(batch), len(self.classes)), np.float32)
         for start in range(0, len(batch), self._batch_size):
             faces = batch[start : start + self._batch_size]
-            # `predict` does no preprocessing. It expects BGR from 0 to 1.
+            # The model expects BGR from 0 to 1.
             inputs = [self._resize(face[..., ::-1] / np.float32(255), INPUT_SIZE) for face in faces]
-            rows = self._client.predict(np.concatenate(inputs))
+            rows = self._predict(np.concatenate(inputs))
             result[start : start + len(faces)] = rows.reshape(len(faces), len(self.classes))
         if not np.isfinite(result).all():
             raise CurationError(f"deepface's race model gave NaN. {WITHOUT}")
@@ -79,27 +73,33 @@ def weights_of_race_model() -> tuple[Path, str]:
     return Path(get_deepface_home(), ".deepface", "weights", url.rpartition("/")[2]), url
 
 
-def _load(client: Any, weights: Path, url: str, device: str) -> Any:
-    """Build deepface's client, which downloads its weights if they are missing."""
-    import onnxruntime
+def _load(weights: Path, urls: list[str], device: str) -> Any:
+    """The session is our own, since deepface's ignores the cores that the process may use."""
+    from deepface.commons.weight_utils import download_weights_if_necessary
     from huggingface_hub import is_offline_mode
 
-    supply = f"Save {url} as {weights} (DEEPFACE_HOME moves that folder). {WITHOUT}"
+    from curation.models.backends.onnx_backend import open_session
+    from curation.models.devices import cores
+
+    supply = f"Save {urls[0]} as {weights} (DEEPFACE_HOME moves that folder). {WITHOUT}"
     if not weights.is_file():
         if is_offline_mode():
             raise InputError(
                 f"deepface's race model is missing and HF_HUB_OFFLINE is set. {supply}"
             )
         log.info("Downloading deepface's race model (over 500 MB)")
+        try:
+            weights.parent.mkdir(parents=True, exist_ok=True)
+            with redirect_stdout(io.StringIO()):  # Its progress bar is on standard error.
+                download_weights_if_necessary(weights.name, urls)
+        except (ValueError, OSError) as error:
+            raise InputError(f"deepface's race model cannot be downloaded. {supply}") from error
     try:
-        weights.parent.mkdir(parents=True, exist_ok=True)
-        with _contained(DEEPFACE_ONNX_PROVIDERS=device):
-            if device == "cuda":
-                onnxruntime.preload_dlls()
-            return client()
-    except (ValueError, OSError) as error:
-        problem = "is cut off or damaged" if weights.is_file() else "cannot be downloaded"
-        raise InputError(f"deepface's race model {problem}. {supply}") from error
+        return open_session(weights, 0 if device == "cuda" else None, threads=cores())
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        raise InputError(
+            f"deepface's race model is cut off or damaged ({gist(error)}). {supply}"
+        ) from error
 
 
 @contextmanager

@@ -38,6 +38,14 @@ def newest_first(folder: Path, ending: str) -> list[Path]:
     return [path for _, path in sorted(dated, reverse=True)]
 
 
+def write_newest(path: Path, data: bytes | memoryview, kept: int) -> None:
+    """Write a large file, and leave only the `kept` newest of its kind."""
+    with unless_read_only():
+        write_checksummed(path, data)
+        for old in newest_first(path.parent, path.suffix[1:])[kept:]:
+            old.unlink(missing_ok=True)
+
+
 def write_record(path: Path, record: BaseModel) -> None:
     with unless_read_only():
         write_checksummed(path, record.model_dump_json().encode())

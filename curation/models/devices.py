@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from collections.abc import Callable
 from functools import cache
 
 from curation.errors import InputError
@@ -12,6 +13,7 @@ from curation.progress import log
 
 GPU_STEP = 256
 STREAMS_PER_GPU = 2
+_STUB_LIBRARY, _NO_DEVICE = 34, 100  # Error codes of the CUDA driver.
 
 
 def cores() -> int:
@@ -26,9 +28,23 @@ def resolve_device(device: str) -> Device:
     """Settle `auto`, and refuse `cuda` unless a kernel really runs on it."""
     if device == "cpu":
         return "cpu"
-    if _has_driver():
-        return cuda_unless(device, _torch_problem())
-    return cuda_unless(device, "no NVIDIA driver is installed") if device == "cuda" else "cpu"
+    if _has_gpu():
+        return cuda_unless(device, torch_problem())
+    return cuda_unless(device, "no NVIDIA GPU is visible") if device == "cuda" else "cpu"
+
+
+def refuse_idle_gpu(device: str, problem: Callable[[], str | None]) -> None:
+    """Before a long job: `auto` must not spend days on the CPU beside a GPU that could be fixed."""
+    if device == "auto" and _has_gpu() and (cause := problem()):
+        raise InputError(
+            f"This job would be slow on the CPU, and CUDA is not active: {cause}. "
+            "Fix that, or pass --device cpu."
+        )
+
+
+def local_rank() -> int:
+    """Which of torchrun's processes on this machine this is, and so which GPU is its own."""
+    return int(os.environ.get("LOCAL_RANK", 0)) if "MASTER_ADDR" in os.environ else 0
 
 
 def gpu_name() -> str:
@@ -55,21 +71,42 @@ def cuda_unless(device: str, problem: str | None) -> Device:
     return "cpu"
 
 
-def _has_driver() -> bool:
-    """Asked first, since importing torch takes seconds."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    return True
-
-
-def _torch_problem() -> str | None:
+@cache
+def torch_problem() -> str | None:
+    """Why torch cannot run a kernel on the GPU."""
     import torch
 
+    built, driven = torch.version.cuda, _newest_cuda()
+    if built and 0 < driven < int(built.partition(".")[0]):
+        return (
+            f"the NVIDIA driver runs CUDA {driven} at most, and torch was built for CUDA {built}. "
+            "It needs a newer driver, or the builds under 'Older drivers' in docs/install.md"
+        )
     try:
         # is_available() is also true for a GPU that this build has no kernels for.
-        torch.ones(1, device="cuda").add(1).item()
+        index = local_rank() % max(torch.cuda.device_count(), 1)
+        torch.ones(1, device=f"cuda:{index}").add(1).item()
     except (RuntimeError, AssertionError) as error:
         return f"torch cannot use the GPU ({gist(error)})"
     return None
+
+
+def _has_gpu() -> bool:
+    """Usable or not. Asked of the driver, since importing torch takes seconds."""
+    driver = _driver()
+    return driver is not None and driver.cuInit(0) not in (_STUB_LIBRARY, _NO_DEVICE)
+
+
+def _newest_cuda() -> int:
+    """The newest major version of CUDA that the driver runs, or 0."""
+    version = ctypes.c_int()
+    if driver := _driver():
+        driver.cuDriverGetVersion(ctypes.pointer(version))
+    return version.value // 1000
+
+
+def _driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None

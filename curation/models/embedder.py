@@ -69,5 +69,8 @@ def load_embedder(model: Model, runtime: Runtime, cache: Path) -> Embedder:
     engine = open_backend(model, device, cache).engine(runtime)
     if runtime.precision == "fp32":
         return Embedder(model, engine)
-    exact = functools.partial(load_embedder, model, Runtime(device=device), cache)
+
+    def exact() -> Embedder:
+        return Embedder(model, open_backend(model, device, cache).engine_for_few())
+
     return Embedder(model, engine, exact, runtime.shortest)

@@ -35,8 +35,6 @@ class Int8Calibration(FrozenRecord):
     """The convolutions that run in int8, by name. All else stays in `rest`."""
 
     grids: dict[str, Int8Grid]
-    weight_limit: int
-    """The largest weight: 127, or 63 for a CPU whose int8 sums would otherwise saturate."""
     rest: Literal["fp32", "bf16"]
     seen: tuple[str, ...]
     """The hashes of the faces it was fitted to, which no error check may use."""
@@ -64,12 +62,9 @@ class Runtime(FrozenRecord):
     @property
     def variant(self) -> str:
         """Names all that decides a vector's bits besides the model and the hardware."""
-        fitted = [] if self.precision == "fp32" else [fingerprint(self.compiled_as, self.shortest)]
+        name = self.calibration.name if self.calibration else self.precision
+        fitted = [] if self.precision == "fp32" else [fingerprint(name, self.shortest)]
         return "-".join([self.precision, *fitted, self.device])
-
-    @property
-    def compiled_as(self) -> str:
-        return self.calibration.name if self.calibration else self.precision
 
     def describe(self) -> dict[str, Any]:
         facts = self.model_dump(exclude={"calibration"})

@@ -1,4 +1,4 @@
-"""`curate doctor`: what this machine can use, and how to mend the rest. It downloads nothing."""
+"""`curate doctor`: what this machine can use, and how to fix the rest. It downloads nothing."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ class Diagnosis(NamedTuple):
     what: str
     usable: bool
     detail: str
-    """What it is, or how to mend it."""
+    """What it is, or how to fix it."""
 
 
 def examine(settings: EmbedSettings) -> list[Diagnosis]:

@@ -9,7 +9,13 @@ import torch
 from torch import distributed
 
 from curation.errors import InputError
-from curation.models.devices import cores
+from curation.models.devices import (
+    cores,
+    local_rank,
+    refuse_idle_gpu,
+    resolve_device,
+    torch_problem,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,12 @@ def is_leader() -> bool:
     return "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0"
 
 
+def training_device(device: str) -> str:
+    """Settle `auto`. Training always counts as a long job."""
+    refuse_idle_gpu(device, torch_problem)
+    return resolve_device(device)
+
+
 @contextmanager
 def open_hardware(
     device: str = "cpu", precision: str = "auto", workers: int | None = None
@@ -39,7 +51,7 @@ def open_hardware(
     """This process's share of `device` (cpu or cuda), joined to torchrun's others if any."""
     processes = int(os.environ.get("WORLD_SIZE", 1)) if "MASTER_ADDR" in os.environ else 1
     if device == "cuda":
-        place = torch.device("cuda", _own_gpu() if processes > 1 else 0)
+        place = torch.device("cuda", _own_gpu())
         torch.cuda.set_device(place)
         neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = workers or min(max(cores() // neighbours - 1, 1), 16)
@@ -49,7 +61,10 @@ def open_hardware(
     if processes == 1:
         yield Hardware(place, half, workers or 0)
         return
-    distributed.init_process_group("nccl" if device == "cuda" else "gloo")
+    if device == "cuda":  # Told no device, NCCL guesses one for its barriers.
+        distributed.init_process_group("nccl", device_id=place)
+    else:
+        distributed.init_process_group("gloo")
     try:
         yield Hardware(place, half, workers or 0, distributed.get_rank(), processes)
     finally:
@@ -57,7 +72,7 @@ def open_hardware(
 
 
 def _own_gpu() -> int:
-    index, count = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    index, count = local_rank(), torch.cuda.device_count()
     if index >= count:
         raise InputError(
             f"torchrun started more processes than the {count} GPUs here. Lower --nproc-per-node."

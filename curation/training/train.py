@@ -14,14 +14,13 @@ from curation.files.atomic import private_folder
 from curation.files.guard import Output
 from curation.files.hashing import sha256
 from curation.models import hub
-from curation.models.devices import resolve_device
 from curation.models.iresnet import IResNet
 from curation.models.loading.checkpoint import load_network, save_network
 from curation.progress import log
 from curation.runs.faces import Faces
 from curation.runs.run import Run
 from curation.training.gather import gather
-from curation.training.hardware import is_leader, open_hardware
+from curation.training.hardware import is_leader, open_hardware, training_device
 from curation.training.learner import new_network
 from curation.training.loop import fit
 from curation.training.resume import Snapshots
@@ -50,7 +49,7 @@ def train(
     opened, out = Run.open(run), Path(out).expanduser().absolute()
     if out.exists():
         raise InputError(f"{out} exists, and is left alone. Delete it, or choose another --out.")
-    device = resolve_device(settings.device)
+    device = training_device(settings.device)
     detector = settings.detector if "detector" in settings.model_fields_set else None
     originals = Faces(opened)
     originals.guard(Output("--out", out), real, model=settings.model, detector=detector)

@@ -1,6 +1,9 @@
 import os
 import subprocess
 import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from scipy.special import softmax
 
 from curation.errors import InputError
 from curation.labels import open_labeller
+from curation.labels.race_model import weights_of_race_model
 from tests.labels.race_weights import install_race_weights, race_matrix
 
 COLOURS = np.array([[255, 0, 0], [1, 1, 0], *np.random.default_rng(0).integers(0, 256, (15, 3))])
@@ -18,10 +22,11 @@ def deepface(device="cpu"):
     return open_labeller("deepface", device=device, model_fingerprint=None)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("batch", ["n", 1])
-def test_the_model_sees_blue_first_from_0_to_1(tmp_path, monkeypatch, batch):
+def test_the_model_sees_blue_first_from_0_to_1(tmp_path, monkeypatch, batch, device):
     install_race_weights(tmp_path, monkeypatch, batch=batch)
-    labeller = deepface()
+    labeller = deepface(device)
     assert labeller.classes[:4] == ("asian", "indian", "black", "white")
     expected = softmax(COLOURS[:, ::-1] / 255 @ race_matrix(), axis=1)
     together = labeller.probabilities(FACES)
@@ -74,15 +79,48 @@ def test_bad_weights_say_how_to_supply_them(tmp_path, monkeypatch, capfd, fault)
     assert capfd.readouterr() == ("", "")
 
 
-def test_cuda_never_falls_back_silently(tmp_path, monkeypatch, caplog):
+def test_cuda_never_falls_back_silently(tmp_path, monkeypatch, driver, caplog):
     """As on a machine where torch has a GPU and ONNX Runtime has none."""
     install_race_weights(tmp_path, monkeypatch)
-    monkeypatch.setattr("curation.models.devices.resolve_device", lambda _: "cuda")
+    driver(torch_works=True)
     monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
     with pytest.raises(InputError, match="--device cuda"):
         deepface("cuda")
     assert deepface("auto").probabilities(FACES[:1]).shape == (1, 6)
     assert "Using the CPU" in caplog.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the affinity")
+def test_it_keeps_to_the_cores_that_the_process_may_use(tmp_path, monkeypatch):
+    install_race_weights(tmp_path, monkeypatch)
+    code = """
+import os
+os.sched_setaffinity(0, allowed := {min(os.sched_getaffinity(0))})
+from curation.labels import open_labeller
+import onnxruntime, deepface.modules.preprocessing
+before = set(os.listdir("/proc/self/task"))
+labeller = open_labeller("deepface", device="cpu", model_fingerprint=None)
+assert set(os.listdir("/proc/self/task")) <= before
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_download_shows_its_progress(tmp_path, monkeypatch, capfd):
+    served = install_race_weights(tmp_path / "served", monkeypatch)
+    monkeypatch.setenv("DEEPFACE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("huggingface_hub.is_offline_mode", lambda: False)
+    weights, _ = weights_of_race_model()
+    handler = partial(SimpleHTTPRequestHandler, directory=served.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{served.name}"
+        monkeypatch.setattr("deepface.models.demography.onnx.Race.WEIGHTS_URL", [url])
+        deepface()
+        server.shutdown()
+    output, messages = capfd.readouterr()
+    assert (weights.read_bytes(), output) == (served.read_bytes(), "")
+    assert "100%" in messages
 
 
 def test_none_is_no_labeller():

@@ -6,9 +6,7 @@ import torch
 
 from curation.arrays import unit
 from curation.config.settings import EmbedSettings
-from curation.errors import CurationError, InputError
-from curation.models import devices
-from curation.models.backends.choice import embedding_device
+from curation.errors import CurationError
 from curation.models.backends.engine import Engine, StreamPool
 from curation.models.backends.onnx_backend import halve, open_session
 from curation.models.backends.torch_backend import torch_engine
@@ -19,42 +17,11 @@ from curation.models.precision.plan import plan_runtime
 from tests.models.material import by_torch, cosines, export, float32, noise, opened, thin_network
 
 FACES = noise(3)
-without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
-
-
-@pytest.fixture(autouse=True)
-def _ask_again():
-    yield
-    devices.resolve_device.cache_clear()
-    embedding_device.cache_clear()
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "thin.safetensors"
-
-
-@without_gpu
-def test_cuda_is_refused_before_any_work_where_it_is_not_active(sface):
-    assert devices.resolve_device("auto") == "cpu"
-    with pytest.raises(InputError, match="--device cuda is not active"):
-        opened(sface, device="cuda")
-
-
-@without_gpu
-@pytest.mark.parametrize(
-    ("kind", "cause"), [("torch", "torch cannot use"), ("onnx", "ONNX Runtime cannot use")]
-)
-def test_a_runtime_that_cannot_reach_the_gpu_is_never_silent(kind, cause, monkeypatch, caplog):
-    devices.resolve_device.cache_clear()
-    embedding_device.cache_clear()
-    monkeypatch.setattr(devices, "_has_driver", lambda: True)
-    if kind == "onnx":  # It lists CUDA as available here, though it cannot start it.
-        monkeypatch.setattr(devices, "_torch_problem", lambda: None)
-    with pytest.raises(InputError, match=cause):
-        embedding_device(kind, "cuda")
-    assert embedding_device(kind, "auto") == "cpu"
-    assert f"Using the CPU, because CUDA is not active: {cause}" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -105,7 +72,7 @@ def test_the_batch_shrinks_after_running_out_of_memory():
         StreamPool(Engine([stream], 16)).run(faces)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["fp32", "auto"])
 @pytest.mark.parametrize("kind", ["checkpoint", "onnx"])
 def test_a_gpu_gives_what_the_cpu_gives(kind, precision, path, tmp_path):

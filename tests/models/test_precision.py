@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from curation.config.settings import EmbedSettings
 from curation.errors import InputError
 from curation.models.backends.choice import open_backend
+from curation.models.backends.openvino_backend import fast_precisions
 from curation.models.cache import write_record
 from curation.models.embedder import load_embedder
 from curation.models.loading.checkpoint import save_network
@@ -21,7 +22,6 @@ from curation.models.precision.plan import plan_runtime
 from curation.models.runtime import Runtime
 from tests.models.material import (
     by_torch,
-    cosines,
     export,
     float32,
     noise,
@@ -35,6 +35,7 @@ from tests.models.material import (
 FACES = noise(200)
 UNSEEN = noise(48, seed=1)
 HUGE = 10**7
+with_int8 = pytest.mark.skipif("int8" not in fast_precisions(), reason="needs a CPU with VNNI")
 
 
 def plan(path, cache, faces=FACES, sample_id="a", to_embed=HUGE, precision="auto"):
@@ -68,6 +69,7 @@ def first(path, tmp_path_factory):
     return cache, runtime, load_embedder(opened(path), runtime, cache)
 
 
+@with_int8
 def test_a_large_job_runs_in_int8_within_the_error_it_records(network, first):
     _, runtime, embedder = first
     error = pair_error(by_torch(network, UNSEEN), embedder.embed(UNSEEN))
@@ -77,6 +79,7 @@ def test_a_large_job_runs_in_int8_within_the_error_it_records(network, first):
     assert error.max() < runtime.margin < 0.05
 
 
+@with_int8
 def test_an_onnx_file_gets_int8_too(network, tmp_path):
     path = export(network, tmp_path / "thin.onnx")
     runtime = plan(path, tmp_path)
@@ -124,6 +127,7 @@ def test_a_cheap_model_on_thousands_of_images_stays_in_float32(sface, tmp_path):
     assert (runtime.precision, runtime.margin) == ("fp32", 0)
 
 
+@with_int8
 def test_a_calibration_is_reused_and_checked_only_on_faces_it_never_saw(path, first):
     cache, runtime, _ = first
     overlapping = np.concatenate([UNSEEN[:40], FACES])
@@ -132,6 +136,7 @@ def test_a_calibration_is_reused_and_checked_only_on_faces_it_never_saw(path, fi
     assert later.checked_images == runtime.checked_images - len(runtime.calibration.seen)
 
 
+@with_int8
 def test_a_calibration_that_fails_on_new_faces_is_replaced(path, first, tmp_path):
     plan(path, tmp_path)
     [record] = tmp_path.rglob("*.plan")
@@ -145,6 +150,7 @@ def test_a_calibration_that_fails_on_new_faces_is_replaced(path, first, tmp_path
     assert plan(path, tmp_path, sample_id="b").calibration == good
 
 
+@with_int8
 def test_damaged_cache_files_are_rebuilt_by_two_runs_at_once(path, first, tmp_path):
     plan(path, tmp_path)
     for file in filter(os.path.isfile, tmp_path.rglob("*")):
@@ -180,6 +186,7 @@ pickle.dump(embedder.load_embedder(model, runtime, settings.cache).embed(faces),
 
 
 @pytest.mark.parametrize("changed", ["code_version", "installed_version"])
+@with_int8
 def test_other_software_reuses_nothing(changed, path, first, tmp_path, monkeypatch):
     cache = shutil.copytree(first[0], tmp_path / "cache")
     before = set(cache.rglob("*"))
@@ -189,6 +196,7 @@ def test_other_software_reuses_nothing(changed, path, first, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("count", [1, 5])
+@with_int8
 def test_a_named_precision_is_honoured_and_measured_on_a_tiny_job(count, network, path, tmp_path):
     runtime = plan(path, tmp_path, FACES[:count], to_embed=count, precision="int8")
     vectors = load_embedder(opened(path), runtime, tmp_path).embed(FACES[:count])
@@ -197,6 +205,7 @@ def test_a_named_precision_is_honoured_and_measured_on_a_tiny_job(count, network
     assert 0 < 2 * drift <= runtime.margin + 1e-4
 
 
+@with_int8
 def test_a_model_that_rounding_ruins_stays_in_float32_unless_told(tmp_path, caplog):
     """Its output is the small difference of two large, nearly equal convolutions."""
     random = np.random.default_rng(0)
@@ -216,47 +225,45 @@ def test_a_model_that_rounding_ruins_stays_in_float32_unless_told(tmp_path, capl
 def test_a_precision_that_the_device_lacks_is_refused(path, tmp_path):
     if "fp16" in open_backend(opened(path), "cpu", tmp_path).precisions:
         pytest.skip("this CPU has every precision")
-    with pytest.raises(InputError, match=r"--precision fp16 is not available .* fp32, int8"):
+    with pytest.raises(InputError, match=r"--precision fp16 is not available .* fp32"):
         plan(path, tmp_path, precision="fp16")
 
 
+@with_int8
 def test_short_outputs_are_redone_in_float32(path, first):
     cache, runtime, _ = first
     wary = runtime.model_copy(update={"shortest": 1e9})
     vectors = load_embedder(opened(path), wary, cache).embed(UNSEEN[:3])
-    assert np.array_equal(vectors, float32(path).embed(UNSEEN[:3]))
+    assert np.allclose(vectors, float32(path).embed(UNSEEN[:3]), atol=1e-6)
 
 
-def test_a_cpu_without_vnni_or_bf16_still_embeds_accurately(network, path, first, tmp_path):
+@with_int8
+def test_a_cpu_without_vnni_embeds_in_float32_and_refuses_int8(network, path, first, tmp_path):
     script = """
-import pickle, sys
+import pickle, sys, pytest
 from curation.errors import CurationError
-from curation.models import embedder
-from curation.models.precision import plan
+from curation.models.embedder import load_embedder
+from curation.models.precision.plan import plan_runtime
 model, settings, faces, foreign = pickle.load(sys.stdin.buffer)
-runtime = plan.plan_runtime(
-    model, settings, sample=lambda n: faces[-n:], sample_id="a", to_embed=10**7
-)
-vectors = embedder.load_embedder(model, runtime, settings.cache).embed(faces[:48])
-try:
-    embedder.load_embedder(model, foreign, settings.cache)
-    refusal = ""
-except CurationError as error:
-    refusal = str(error)
-pickle.dump((runtime, vectors, refusal), sys.stdout.buffer)
+job = dict(sample=lambda n: faces[:n], sample_id="a", to_embed=10**7)
+runtime = plan_runtime(model, settings, **job)
+with pytest.raises(CurationError, match="lacks the VNNI"):
+    load_embedder(model, foreign, settings.cache)
+with pytest.raises(CurationError, match="--precision int8 is not available"):
+    plan_runtime(model, settings.model_copy(update={"precision": "int8"}), **job)
+vectors = load_embedder(model, runtime, settings.cache).embed(faces)
+pickle.dump((runtime, vectors), sys.stdout.buffer)
 """
-    if os.uname().machine != "x86_64" or first[1].calibration.weight_limit != 127:
-        pytest.skip("needs an x86 CPU with VNNI to switch off")
-    settings = EmbedSettings(cache=tmp_path, device="cpu", precision="int8")
-    work = pickle.dumps((opened(path), settings, FACES, first[1]))
-    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "OV_CPU_MAX_ISA": "AVX2"}
+    settings = EmbedSettings(cache=tmp_path, device="cpu")
+    work = pickle.dumps((opened(path), settings, UNSEEN, first[1]))
+    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     output = subprocess.check_output([sys.executable, "-c", script], input=work, env=older)
-    runtime, vectors, refusal = pickle.loads(output)
-    assert (runtime.calibration.weight_limit, runtime.calibration.rest) == (63, "fp32")
-    assert cosines(vectors, by_torch(network, FACES[:48])).min() > 0.995
-    assert "lacks the VNNI" in refusal
+    runtime, vectors = pickle.loads(output)
+    assert runtime == Runtime()
+    assert np.allclose(vectors, by_torch(network, UNSEEN), atol=1e-5)
 
 
+@with_int8
 def test_the_margin_covers_real_pairs_near_the_thresholds(sface, shared, tmp_path):
     people = [sorted(each.iterdir()) for each in sorted((shared / "faces/lfw_aligned").iterdir())]
     files = [file for files in people if len(files) >= 5 for file in files[:10]][:500]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from curation.arrays import FACE_SIZE, Floats, Pixels
-from curation.models.backends.int8 import convolutions
+from curation.models.backends.int8 import LARGEST_WEIGHT, convolutions
 from curation.models.runtime import Int8Grid
 
 Doubles = NDArray[np.float64]
@@ -51,7 +51,7 @@ def distort(faces: Pixels) -> Pixels:
     return np.clip(distorted, 0, 255).astype(np.uint8)
 
 
-def fit_grids(graph: ov.Model, usual: Floats, unusual: Floats, limit: int) -> dict[str, Int8Grid]:
+def fit_grids(graph: ov.Model, usual: Floats, unusual: Floats) -> dict[str, Int8Grid]:
     """Grids from what `observer` gave for the faces, and for the faces distorted."""
     seen = np.concatenate([usual, unusual]).reshape(2 * len(usual), 4, -1).astype(np.float64)
     below = np.maximum(-seen[:, 0].min(0), 0) * HEADROOM
@@ -63,11 +63,11 @@ def fit_grids(graph: ov.Model, usual: Floats, unusual: Floats, limit: int) -> di
     for node, weights in convolutions(graph):
         own, facts = np.split(facts, [weights.shape[1]], axis=1)
         if np.isfinite(own).all() and own[3].any() and weights.any():
-            grids[node.get_friendly_name()] = _fit(own, weights, limit)
+            grids[node.get_friendly_name()] = _fit(own, weights)
     return grids
 
 
-def _fit(facts: Doubles, weights: Floats, limit: int) -> Int8Grid:
+def _fit(facts: Doubles, weights: Floats) -> Int8Grid:
     """Steps that fit each channel closely coarsen the weights, so minimise both noises' sum."""
     below, above, mean, variance = facts
     taps = np.ascontiguousarray(weights.reshape(*weights.shape[:2], -1).transpose(2, 0, 1))
@@ -82,7 +82,7 @@ def _fit(facts: Doubles, weights: Floats, limit: int) -> Int8Grid:
         return np.maximum(below / max(zero_point, 1e-9), above / (255 - zero_point))
 
     def noise(steps: Doubles) -> float:
-        weight_steps = (largest * steps).max(1) / limit
+        weight_steps = (largest * steps).max(1) / LARGEST_WEIGHT
         of_weights = (weight_steps**2 * worth).sum() * len(taps) * (variance / steps**2).sum()
         return float((steps**2 * influence).sum() + of_weights) / 12 / len(worth)
 

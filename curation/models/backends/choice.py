@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from curation.models.backends.engine import Backend
-from curation.models.devices import cuda_unless, resolve_device
+from curation.models.devices import cuda_unless, resolve_device, torch_problem
 from curation.models.formats import ModelFormat
 from curation.models.model import Model
 from curation.models.runtime import Device
@@ -16,9 +16,17 @@ def embedding_device(kind: ModelFormat, device: str) -> Device:
     resolved = resolve_device(device)
     if resolved == "cpu" or kind != "onnx":
         return resolved
+    return cuda_unless(device, gpu_problem(kind))
+
+
+@cache
+def gpu_problem(kind: ModelFormat) -> str | None:
+    """Why a file of this kind cannot run on the GPU."""
+    if kind != "onnx" or torch_problem():
+        return torch_problem()
     from curation.models.backends.onnx_backend import cuda_problem
 
-    return cuda_unless(device, cuda_problem())
+    return cuda_problem()
 
 
 def open_backend(model: Model, device: Device, cache: Path) -> Backend:

@@ -46,6 +46,14 @@ class Backend(ABC):
     def engine(self, runtime: Runtime) -> Engine:
         """Load the model."""
 
+    def engine_for_few(self) -> Engine:
+        """Float32 for a few images at a time, so small and quick to start rather than to run."""
+        return self.engine(Runtime(device=self.device))
+
+    def has_winograd(self) -> bool:
+        """Whether float32 is so quick that only int8 in every layer is clearly quicker."""
+        return False
+
     def calibrate(self, faces: Pixels) -> Int8Calibration:
         """Needed only where `precisions` has int8."""
         raise NotImplementedError

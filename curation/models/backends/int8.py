@@ -15,6 +15,7 @@ from curation.arrays import Floats
 from curation.models.runtime import Int8Calibration, Int8Grid
 
 FEWEST_CHANNELS = 16
+LARGEST_WEIGHT = 127
 
 
 def convolutions(graph: ov.Model) -> Iterator[tuple[ov.Node, Floats]]:
@@ -37,19 +38,19 @@ def quantise(graph: ov.Model, calibration: Int8Calibration) -> ov.Model:
     found = dict(zip(names, convolutions(graph), strict=True))
     for name, grid in calibration.grids.items():
         node, weights = found[name]
-        _rewrite(node, weights, grid, calibration.weight_limit)
+        _rewrite(node, weights, grid)
     graph.validate_nodes_and_infer_types()
     return graph
 
 
-def _rewrite(node: ov.Node, weights: Floats, grid: Int8Grid, weight_limit: int) -> None:
+def _rewrite(node: ov.Node, weights: Floats, grid: Int8Grid) -> None:
     steps = np.frombuffer(grid.steps, np.float32).reshape(1, -1, 1, 1)
     means = np.frombuffer(grid.means, np.float32).reshape(1, -1, 1, 1)
     low, high = (np.array(end - grid.zero_point, np.float32) for end in (0, 255))
     counts = ops.fake_quantize(node.input_value(0), low * steps, high * steps, low, high, 256)
 
     scaled = weights * steps
-    weight_steps = np.abs(scaled).max((1, 2, 3), keepdims=True) / np.float32(weight_limit)
+    weight_steps = np.abs(scaled).max((1, 2, 3), keepdims=True) / np.float32(LARGEST_WEIGHT)
     weight_steps = np.maximum(weight_steps, np.float32(1e-30))
     scaled /= weight_steps
     rounded = np.rint(scaled)

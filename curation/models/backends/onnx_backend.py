@@ -3,6 +3,8 @@
 import io
 import re
 from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -80,10 +82,12 @@ def cuda_problem() -> str | None:
     return None
 
 
-def open_session(graph: bytes, gpu: int | None = None, *, optimise: bool = True) -> Any:
+def open_session(
+    graph: bytes | Path, gpu: int | None = None, *, optimise: bool = True, threads: int = 1
+) -> Any:
+    """With one thread, work stays on the caller's, and no pool spins while decoders wait."""
     options = ort.SessionOptions()
-    # Work stays on the calling thread, so there is no pool to spin while decoders wait.
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.log_severity_level = 4
     # Otherwise weights stored as int8 are unpacked again for every image.
     options.add_session_config_entry("session.disable_quant_qdq", "1")
@@ -93,14 +97,22 @@ def open_session(graph: bytes, gpu: int | None = None, *, optimise: bool = True)
         return ort.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=0)
     if CUDA not in ort.get_available_providers():
         raise CurationError("its CPU build is installed: uninstall it, reinstall onnxruntime-gpu")
-    with redirect_stdout(io.StringIO()):  # It prints a line for each library that it misses.
-        ort.preload_dlls()
+    if missing := missing_libraries():
+        raise CurationError(f"{missing[0]}: run pip install 'onnxruntime-gpu[cuda,cudnn]'")
     # A timed search for kernels, and TF32, would each change the vectors.
     cuda = {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
     session = ort.InferenceSession(graph, options, [(CUDA, cuda)], enable_fallback=0)
     if CUDA not in session.get_providers():
         raise CurationError("the CUDA or cuDNN libraries that onnxruntime-gpu needs did not load")
     return session
+
+
+@cache
+def missing_libraries() -> list[str]:
+    """Load the libraries that the CUDA provider needs, and give the loader's complaints."""
+    with redirect_stdout(io.StringIO()) as printed:  # It reports in no other way.
+        ort.preload_dlls()
+    return [line for line in printed.getvalue().splitlines() if line.startswith("Failed to load")]
 
 
 def _pinned(step: int) -> Pixels:

@@ -65,10 +65,10 @@ def _try_batches(graph: bytes, noise: Pixels) -> tuple[NDArray[Any], int | None]
 
 
 def _openvino_agrees(graph: bytes, noise: Pixels, vector: NDArray[Any]) -> bool:
-    from curation.models.backends.openvino_backend import compile_graph
-    from curation.models.backends.openvino_graph import convert
+    with suppress(Exception):  # OpenVINO is not installed, or lacks an operator.
+        from curation.models.backends.openvino_backend import compile_graph
+        from curation.models.backends.openvino_graph import convert
 
-    with suppress(Exception):  # An operator that only ONNX Runtime has, for one.
         output = compile_graph(convert(graph, len(noise)), "fp32")(noise)[0]
         return _agree(output.reshape(len(noise), -1)[-1], vector)
     return False

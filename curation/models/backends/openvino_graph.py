@@ -1,5 +1,7 @@
 """An embedder as an OpenVINO graph that takes RGB bytes, whatever file it came from."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,12 +31,26 @@ def read_graph(model: Model) -> ov.Model:
 
 def convert(onnx: bytes, batch: int) -> ov.Model:
     graph = ov.Core().read_model(onnx)
-    graph.reshape([batch, FACE_SIZE, FACE_SIZE, 3])
-    # Weights may be stored packed or in another shape, and quantising needs them as constants.
+    # Weights may be stored packed or in another shape, and the rewrites need them as constants.
+    # Folded before the batch is set, so that it can be set again.
     passes = Manager()
     passes.register_pass(ConstantFolding())
     passes.run_passes(graph)
+    graph.reshape([batch, FACE_SIZE, FACE_SIZE, 3])
     return graph
+
+
+def pack(graph: ov.Model) -> bytes:
+    """OpenVINO's XML, a zero byte, and the weights. It writes them only to files."""
+    with tempfile.TemporaryDirectory() as scratch:
+        files = Path(scratch, "graph.xml"), Path(scratch, "graph.bin")
+        ov.serialize(graph, *files)
+        return b"\0".join(file.read_bytes() for file in files)
+
+
+def unpack(packed: bytes) -> ov.Model:
+    xml, _, weights = packed.partition(b"\0")
+    return ov.Core().read_model(xml, weights)
 
 
 class _IResNetGraph:

@@ -6,8 +6,9 @@ from pathlib import Path
 from curation.arrays import Pixels
 from curation.config.settings import EmbedSettings
 from curation.files.hashing import fingerprint
-from curation.models.backends.choice import embedding_device, open_backend
+from curation.models.backends.choice import embedding_device, gpu_problem, open_backend
 from curation.models.cache import cache_key, model_folder, newest_first, read_record, write_record
+from curation.models.devices import cores, refuse_idle_gpu
 from curation.models.model import Model
 from curation.models.precision.accuracy import PASS_MARK
 from curation.models.precision.trial import CALIBRATION_IMAGES, CHECK_IMAGES, PrecisionTrial
@@ -16,7 +17,9 @@ from curation.progress import log
 
 FEWEST_IMAGES = 1000
 FEWEST_MULTIPLICATIONS = 10**13
-"""A job below either of these stays in float32: it would gain less than a minute of one core."""
+"""A job below either of these stays in float32: it would gain little more than the trial costs."""
+LONG_JOB = 3 * 10**13
+"""Multiplications for each core: three to five minutes of it."""
 
 
 def plan_runtime(
@@ -34,6 +37,8 @@ def plan_runtime(
         sample_id: Names those faces.
         to_embed: How many images are still to be embedded.
     """
+    if to_embed * model.multiplications > LONG_JOB * cores():
+        refuse_idle_gpu(settings.device, lambda: gpu_problem(model.format))
     exact = Runtime(device=embedding_device(model.format, settings.device))
     if settings.precision == "fp32":
         return exact

@@ -39,9 +39,12 @@ class PrecisionTrial:
             self.to_fit, self.to_check = self.faces[:, :, ::-1], self.faces
 
     def fastest(self) -> Runtime:
+        only_full_int8 = self.backend.has_winograd()
         for precision in self.backend.precisions:
+            if only_full_int8 and precision != "int8":
+                continue
             with suppress(UnsupportedPrecisionError):
-                for runtime, overflowed in self._tries(precision):
+                for runtime, overflowed in self._tries(precision, partly=not only_full_int8):
                     if runtime.error_p99 <= PASS_MARK and not overflowed:
                         return runtime
         return Runtime(device=self.backend.device)
@@ -49,7 +52,7 @@ class PrecisionTrial:
     def best(self, precision: Precision) -> Runtime:
         """The fastest form of a precision that passes the check, or else the most accurate."""
         tried = []
-        for runtime, _ in self._tries(precision):
+        for runtime, _ in self._tries(precision, partly=True):
             if runtime.error_p99 <= PASS_MARK:
                 return runtime
             tried.append(runtime)
@@ -66,15 +69,15 @@ class PrecisionTrial:
             )
         return runtime
 
-    def _tries(self, precision: Precision) -> Iterator[tuple[Runtime, bool]]:
+    def _tries(self, precision: Precision, partly: bool) -> Iterator[tuple[Runtime, bool]]:
         """Each form of a precision, the fastest first, and whether any face overflowed it."""
         hashes = [content_hash(face.tobytes()) for face in self.to_check]
         pending = self._exact
-        for calibration in self._calibrations() if precision == "int8" else [None]:
+        for calibration in self._calibrations(partly) if precision == "int8" else [None]:
             device = self.backend.device
             runtime = Runtime(device=device, precision=precision, calibration=calibration)
-            exact = pending.result()
             reduced = StreamPool(self.backend.engine(runtime)).run(self.to_check)
+            exact = pending.result()
             fair = usable(reduced) & usable(exact)
             overflowed = not fair.all()
             if reused := calibration is not None and calibration is self.earlier:
@@ -82,7 +85,7 @@ class PrecisionTrial:
             if fair.sum() >= (FEWEST_CHECK_IMAGES if reused else 1):
                 yield measure_error(runtime, exact[fair], reduced[fair]), overflowed
 
-    def _calibrations(self) -> Iterator[Int8Calibration]:
+    def _calibrations(self, partly: bool) -> Iterator[Int8Calibration]:
         if self.earlier:
             yield self.earlier
         fresh = self.backend.calibrate(self.to_fit)
@@ -90,11 +93,11 @@ class PrecisionTrial:
             yield fresh
         # Then with the noisiest third of its layers left out.
         names = sorted(fresh.grids, key=lambda name: fresh.grids[name].noise)
-        if quiet := {name: fresh.grids[name] for name in names[: len(names) * 2 // 3]}:
+        if partly and (quiet := {name: fresh.grids[name] for name in names[: len(names) * 2 // 3]}):
             yield fresh.model_copy(update={"grids": quiet})
 
     @cached_property
     def _exact(self) -> Future[Floats]:
         """In the background, since calibration mostly compiles, which takes only one core."""
-        streams = StreamPool(self.backend.engine(Runtime(device=self.backend.device)))
-        return ThreadPoolExecutor(1).submit(streams.run, self.to_check)
+        load = self.backend.engine_for_few
+        return ThreadPoolExecutor(1).submit(lambda: StreamPool(load()).run(self.to_check))
