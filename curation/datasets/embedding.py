@@ -1,6 +1,6 @@
 """Give every image a vector, computing only what the store lacks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -49,19 +49,16 @@ class EmbeddingWork:
         """How many images have to be embedded."""
         return sum(each.newly_embedded for each in self._looked_up.values())
 
-    def complete(
-        self, dataset: LoadedDataset, trial: Callable[[LoadedDataset], None] | None = None
-    ) -> LoadedDataset:
-        """One of the datasets, with all its embeddings.
+    def trials(self) -> Iterator[LoadedDataset]:
+        """A small sample of each large dataset, to show a misfed model before hours are spent."""
+        for each in self._looked_up.values():
+            if each.newly_embedded > 20 * TRIAL_SIZE:
+                yield self.embedded(replace(each, items=sample_of(each.items, TRIAL_SIZE)))
 
-        Args:
-            trial: Is shown a small sample of a large dataset first, so that it can stop a run
-                whose model is misfed before hours are spent.
-        """
+    def complete(self, dataset: LoadedDataset) -> LoadedDataset:
+        """One of the datasets, with all its embeddings."""
         dataset = self._looked_up.get(dataset.name, dataset)
-        if trial and dataset.newly_embedded > 20 * TRIAL_SIZE:
-            trial(self._embedded(replace(dataset, items=sample_of(dataset.items, TRIAL_SIZE))))
-        return self._embedded(dataset) if dataset.newly_embedded else dataset
+        return self.embedded(dataset) if dataset.newly_embedded else dataset
 
     @cached_property
     def _looked_up(self) -> dict[str, LoadedDataset]:
@@ -74,20 +71,20 @@ class EmbeddingWork:
                 found[each.name] = replace(each, embeddings=stored, newly_embedded=count)
         return found
 
-    def _embedded(self, dataset: LoadedDataset) -> LoadedDataset:
+    def embedded(self, dataset: LoadedDataset) -> LoadedDataset:
         """Embed the items that are missing now: an earlier dataset may have held some."""
         assert dataset.originals
         cache, hashes = self._cache(dataset.originals), dataset.items["content_hash"]
         rows = missing_rows(dataset.items, cache.find(hashes, self._accepts))
         if rows.height:
-            how, title = self._runtime.describe(), f"embed {dataset.name}"
+            how, title = self.runtime.describe(), f"embed {dataset.name}"
             batches = self._batches(dataset.originals, rows)
             batches = counted(batches, title, rows.height, lambda batch: len(batch.hashes))
             cache.write(batches, self.model.describe(), how)
         return replace(dataset, embeddings=cache.require(hashes, self._accepts))
 
     def _batches(self, originals: Originals, rows: pl.DataFrame) -> Iterator[Batch]:
-        runtime, cache = self._runtime, self.settings.cache_folder
+        runtime, cache = self.runtime, self.settings.cache_folder
         if self.workers.remote:
             task = partial(embed_on_worker, self.model, runtime, cache, originals)
             yield from self.workers.map(task, rows.iter_slices(IMAGES_PER_TASK[runtime.device]))
@@ -101,7 +98,7 @@ class EmbeddingWork:
                 yield crops.through(embedder.embed, self.model.width)
 
     @cached_property
-    def _runtime(self) -> Runtime:
+    def runtime(self) -> Runtime:
         parts = [
             (each.originals, sample_of(each.items, SAMPLE_SIZE))
             for each in self.datasets
@@ -121,7 +118,7 @@ class EmbeddingWork:
 
     @cached_property
     def _embedder(self) -> Embedder:
-        return load_embedder(self.model, self._runtime, self.settings.cache_folder)
+        return load_embedder(self.model, self.runtime, self.settings.cache_folder)
 
     def _cache(self, originals: Originals) -> EmbeddingCache:
         keys = self.model.fingerprint, originals.preparation.fingerprint
@@ -130,4 +127,4 @@ class EmbeddingWork:
     def _accepts(self, runtime: dict[str, Any]) -> bool:
         if self.settings.precision == "auto":
             return (runtime.get("error_p99") or 0) <= MOST_ERROR
-        return runtime["precision"] == self.settings.precision
+        return runtime["precision"] in ("fp32", self.settings.precision)

@@ -1,6 +1,6 @@
 """Open, guard, read and embed a command's datasets. Every command that embeds comes this way."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -16,7 +16,6 @@ from curation.models.model import Model
 from curation.models.opening import open_model
 from curation.sources import EmbeddingTable, Listing, open_source
 
-Check = Callable[[LoadedDataset], None]
 Files = Mapping[str, str | Path | None]
 
 
@@ -71,20 +70,17 @@ class Inputs:
         """How many images `embedded` would have to embed."""
         return EmbeddingWork(self.all, self.model, settings, workers).missing if self.model else 0
 
-    def embedded(
-        self,
-        settings: EmbedSettings,
-        workers: Workers,
-        trial: Check | None = None,
-        check: Check = lambda _: None,
-    ) -> Self:
-        """With every embedding. `trial` sees a large dataset's sample, and `check` each whole."""
-        work = self.model and EmbeddingWork(self.all, self.model, settings, workers)
-        done, count = [], len(self.references)
-        for each in self.all:
-            done.append(work.complete(each, trial) if work else each)
-            check(done[-1])
-        return replace(self, sources=done[count:], references=done[:count])
+    def embedded(self, settings: EmbedSettings, workers: Workers) -> Self:
+        """With every embedding."""
+        if not self.model:
+            return self
+        work = EmbeddingWork(self.all, self.model, settings, workers)
+        return self.with_datasets([work.complete(each) for each in self.all])
+
+    def with_datasets(self, datasets: list[LoadedDataset]) -> Self:
+        """In the order of `all`."""
+        count = len(self.references)
+        return replace(self, sources=datasets[count:], references=datasets[:count])
 
 
 def embed_alone(

@@ -25,6 +25,8 @@ class LoadedDataset:
     embeddings: Embeddings = field(default_factory=lambda: Embeddings.missing(0, 0))
     """A row for each item. Images have none until they are embedded."""
     newly_embedded: int = 0
+    close_calls: int = 0
+    """How many images this run embedded again in float32."""
 
     @property
     def name(self) -> str:

@@ -107,7 +107,9 @@ def _read_table(dataset: Dataset, table: EmbeddingTable, known: DatasetCache) ->
         measures = items.select(QUALITY_COLUMNS).to_numpy()
     names = items["vector_hash"].str.head(16).str.to_integer(base=16, dtype=pl.UInt64).to_numpy()
     failures, runtimes = np.full(items.height, -1, np.int8), table.metadata.get("runtimes", [])
-    embeddings = Embeddings(failures < 0, failures, names, measures, vectors, runtimes)
+    embeddings = Embeddings(
+        failures < 0, failures, names, measures, vectors, runtimes, failures >= 0
+    )
     content = _fingerprint(items.with_columns(content_hash="vector_hash"))
     return LoadedDataset(dataset, table.kind, items, content, None, table.metadata, embeddings)
 

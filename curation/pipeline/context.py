@@ -1,6 +1,6 @@
 """What a step may use besides the pool and the verdicts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -40,12 +40,12 @@ class Context:
 
     @property
     def margin(self) -> float:
-        """How far reduced precision may have moved a similarity."""
-        return max(each.margin for each in self.inputs.all)
+        """What comes off the overlap thresholds, for tables whose precision cannot be improved."""
+        return max((each.margin for each in self.inputs.all if not each.originals), default=0)
 
     @property
     def identity_threshold(self) -> float:
-        return self.settings.identity_threshold - self.margin
+        return self.settings.identity_threshold
 
     @property
     def device(self) -> str:
@@ -64,3 +64,4 @@ class Context:
 
 Step = Callable[[Pool, Verdicts, Context], Verdicts]
 """It may change the verdicts that it is given, which are its own copy."""
+Steps = Mapping[str, Step]

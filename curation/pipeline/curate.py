@@ -1,13 +1,13 @@
 """A run from top to bottom. The CLI, the Python API, the flow and `sweep` all come here."""
 
-from collections.abc import Mapping
 from functools import partial
 
 from curation.config.recipe import Job
 from curation.datasets.workers import open_workers
 from curation.drawn.job import with_drawn_inputs
 from curation.files.urls import Place
-from curation.pipeline.context import Context, Step
+from curation.pipeline.close_calls import close_calls
+from curation.pipeline.context import Context, Step, Steps
 from curation.pipeline.gates import enforce_gates, outputs_of
 from curation.pipeline.pool import Pool
 from curation.pipeline.refine import second_round
@@ -15,7 +15,7 @@ from curation.pipeline.run_id import repeats
 from curation.pipeline.runner import Runner, Timed, directly
 from curation.pipeline.steps.clean import clean
 from curation.pipeline.steps.de_overlap import de_overlap
-from curation.pipeline.steps.embed import embed
+from curation.pipeline.steps.embed import embed, embed_again
 from curation.pipeline.steps.label import label
 from curation.pipeline.steps.publish import publish
 from curation.pipeline.steps.read import read
@@ -26,7 +26,7 @@ from curation.progress import log
 from curation.runs.run import Run
 from curation.runs.upload import publishing_run
 
-STEPS: Mapping[str, Step] = {
+STEPS: Steps = {
     "clean": clean,
     # Before separation, so that a doomed identity never evicts a good one.
     "de-overlap": de_overlap,
@@ -54,17 +54,27 @@ def curate(job: Job, out: Place, runner: Runner = directly, unless_like: Run | N
             log.info(f"The inputs and settings are unchanged since {unless_like.location.name}.")
             return unless_like
         with publishing_run(out) as folder:
-            pool, context = timed("embed", partial(embed, context))
-            verdicts = judge(pool, context, timed)
+            pool, verdicts, context = decide(context, timed, STEPS)
             publish(folder, pool, verdicts, context, timed)
             if job.refine:
-                second_round(folder, pool, verdicts, context, timed, STEPS, judge)
+                second_round(folder, pool, verdicts, context, timed, STEPS, decide)
             enforce_gates(job.gates, folder, out)
     return Run.open(out)
 
 
+def decide(context: Context, runner: Runner, steps: Steps) -> tuple[Pool, Verdicts, Context]:
+    """Embed and judge, until no verdict rests on a close call in reduced precision."""
+    pool, context = runner("embed", partial(embed, context))
+    while True:
+        verdicts = judge(pool, context, runner, steps)
+        close = close_calls(pool, verdicts, context)
+        if not any(each.any() for each in close):
+            return pool, verdicts, context
+        pool, context = runner("embed close calls", partial(embed_again, close, context))
+
+
 def judge(
-    pool: Pool, context: Context, runner: Runner = directly, steps: Mapping[str, Step] = STEPS
+    pool: Pool, context: Context, runner: Runner = directly, steps: Steps = STEPS
 ) -> Verdicts:
     """Give every image and identity its verdict."""
 

@@ -57,10 +57,19 @@ class OverlapCheck:
     def copy_threshold(self) -> float:
         return self.settings.copy_threshold - self.margin
 
+    @property
+    def closeness(self) -> float:
+        return max(self.pool.closeness, self.references.closeness)
+
     def who(self, people: Ints) -> tuple[Ints, Ints]:
         """Some people's identities in `references`, and their image if they are strays."""
         image = self.first_image[people]
         return self.references.index.owner[image], np.where(self.strays[image], image, -1)
+
+    def images_of(self, people: Ints) -> Ints:
+        """Their rows in `references`."""
+        rows, index = people_of(self.references.index, self.strays)
+        return rows[index.rows(people, np.ones(len(rows), bool))]
 
     def nearest(self, centres: Floats) -> Matches:
         """Some centres against the real people."""
@@ -81,12 +90,14 @@ class OverlapCheck:
             count = len(self.pool.vectors)
             unknown = (np.full(count, value, np.float32) for value in (np.nan, np.inf))
             known = Matches(np.full(count, -1), *unknown)
+        limit = self.copy_threshold - self.closeness
         # An earlier search may have matched an image, or ruled it out.
-        new = rows[
-            (known.index[rows] < 0) & (known.ceiling[rows] > np.float32(self.copy_threshold))
-        ]
+        new = rows[(known.index[rows] < 0) & (known.ceiling[rows] > np.float32(limit))]
         if len(new):
-            queries, floor = self.pool.vectors.select(new), self.copy_threshold - HEADROOM
+            queries, floor = (
+                self.pool.vectors.select(new),
+                min(limit, self.copy_threshold - HEADROOM),
+            )
             found = self.images.search("check copies", queries, floor, self.workers)
             known.index[new], known.score[new], known.ceiling[new] = found
             self._remember("copies", known)
@@ -94,7 +105,7 @@ class OverlapCheck:
 
     @property
     def _floor(self) -> float:
-        return min(RECORDED_FROM, self.threshold)
+        return min(RECORDED_FROM, self.threshold - self.closeness)
 
     def _recall(self, key: object) -> Matches | None:
         if key not in self.found:

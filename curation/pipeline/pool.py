@@ -44,6 +44,11 @@ class Pool:
         """Each identity's dataset."""
         return self.identities["dataset"].to_numpy().astype(np.int64)
 
+    @property
+    def closeness(self) -> float:
+        """How near its threshold a score must be for float32 to be needed to decide it."""
+        return max((each.margin for each in self.datasets if each.originals), default=0)
+
     @cached_property
     def vector_hashes(self) -> np.ndarray:
         return self.gather([each.embeddings.vector_hashes for each in self.datasets])

@@ -3,7 +3,7 @@
 Evaluation and training are imported only when a recipe asks for them, since they are slow to load.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,17 +11,15 @@ from pathlib import Path
 from curation.config.recipe import Refine
 from curation.files.atomic import private_folder
 from curation.models.opening import open_model
-from curation.pipeline.context import Context, Step
+from curation.pipeline.context import Context, Steps
 from curation.pipeline.pool import Pool
 from curation.pipeline.runner import Runner, Timed
-from curation.pipeline.steps.embed import embed
 from curation.pipeline.steps.publish import publish
 from curation.pipeline.verdicts import Verdicts
 from curation.runs.record import RefineRecord
 from curation.runs.run import Run
 
 REFINED = "refined.safetensors"
-Steps = Mapping[str, Step]
 
 
 def second_round(
@@ -31,7 +29,7 @@ def second_round(
     context: Context,
     timed: Timed,
     steps: Steps,
-    judge: Callable[[Pool, Context, Runner, Steps], Verdicts],
+    decide: Callable[[Context, Runner, Steps], tuple[Pool, Verdicts, Context]],
 ) -> None:
     """Write the run in `folder` again: anew, unless the fine-tuned model scores worse."""
     from curation.evaluation.evaluate import accuracy
@@ -61,9 +59,9 @@ def second_round(
             update={"settings": tuned, "carried": job.carried | {REFINED: checkpoint}}
         )
         context = replace(context, job=job, inputs=replace(context.inputs, model=open_model(tuned)))
-        steps = _after_first_round(steps, pool, verdicts)
-        pool, context = timed("embed", partial(embed, context))
-        verdicts = judge(pool, context, timed, steps)
+        # The first model embeds nothing more, so its checks keep to the safe side.
+        context = replace(context, checks=[replace(c, margin=c.closeness) for c in context.checks])
+        pool, verdicts, context = decide(context, timed, _after_first_round(steps, pool, verdicts))
     publish(folder, pool, verdicts, context, timed)
 
 

@@ -29,5 +29,6 @@ class Timed:
     def __call__(self, name: str, work: Callable[[], Result], /) -> Result:
         started = time.perf_counter()
         result = self.runner(name + self.suffix, work)
-        self.seconds[name + self.suffix] = round(time.perf_counter() - started, 3)
+        before = self.seconds.get(name + self.suffix, 0)
+        self.seconds[name + self.suffix] = round(before + time.perf_counter() - started, 3)
         return result

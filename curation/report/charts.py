@@ -90,7 +90,7 @@ def histograms(run: Run, evidence: Evidence) -> dict[str, list[Histogram]]:
             label + (", a sample" if each.sampled else ""): each.pairs["score"].to_numpy()
             for label, each in nearest.items()
         },
-        settings.identity_threshold - margin,
+        settings.identity_threshold,
     )
     # An identity whose images all matched has no clean centre left, but has the score.
     matched = pl.when(reason="centre_near_reference").then("score")

@@ -27,6 +27,7 @@ class DatasetRecord(TypedDict):
     images: int
     identities: int
     newly_embedded: int
+    close_calls: NotRequired[int]
     preparation: Json | None
     table: Json | None
     runtimes: list[Json]

@@ -37,12 +37,23 @@ class Embeddings:
     vectors: Vectors
     runtimes: list[Description]
     """The arithmetic behind these vectors, with its measured error."""
+    reduced: Mask
+    """The rows that could be embedded again more exactly."""
+
+    def of(self, rows: Mask) -> "Embeddings":
+        found, failures, hashes = self.found[rows], self.failures[rows], self.vector_hashes[rows]
+        vectors, reduced = self.vectors.select(rows), self.reduced[rows]
+        return Embeddings(
+            found, failures, hashes, self.measures[rows], vectors, self.runtimes, reduced
+        )
 
     @classmethod
     def missing(cls, count: int, width: int) -> "Embeddings":
         records, nowhere = np.zeros(count, RECORD), Vectors((), np.full(count, -1), width)
         failures, hashes, measures = records["failure"], records["vector_hash"], records["measures"]
-        return cls(np.zeros(count, bool), failures, hashes, measures, nowhere, [])
+        return cls(
+            np.zeros(count, bool), failures, hashes, measures, nowhere, [], np.zeros(count, bool)
+        )
 
 
 class EmbeddingCache:
@@ -144,6 +155,9 @@ class EmbeddingCache:
             chosen["measures"].copy(),
             Vectors(tuple(parts[i] for i in used), np.where(failures < 0, at, -1), self.width),
             list({fingerprint(runtimes[i]): runtimes[i] for i in used}.values()),
+            found
+            & (failures < 0)
+            & np.array([how["precision"] != "fp32" for how in runtimes])[shard],
         )
 
 

@@ -58,7 +58,11 @@ def sweep(
                 kept[kind].append({"threshold": value, "current": settings == own} | outcome)
                 advance(1)
     alarms = _false_alarms(context.checks[0], values, rate) if context.checks else None
-    return {"kept": kept, "false_alarms": alarms, "notes": _notes(run, context.margin, alarms)}
+    return {
+        "kept": kept,
+        "false_alarms": alarms,
+        "notes": _notes(run, context.margin, pool.closeness > 0, alarms),
+    }
 
 
 def _with_own(values: list[float], own: float | None) -> list[float | None]:
@@ -140,7 +144,7 @@ def _counts(images: np.ndarray) -> dict[str, int]:
     return {"identities": int(np.count_nonzero(images)), "images": int(images.sum())}
 
 
-def _notes(run: Run, margin: float, alarms: Json | None) -> list[str]:
+def _notes(run: Run, margin: float, reduced: bool, alarms: Json | None) -> list[str]:
     notes = []
     if not run.references:
         notes.append("The run has no reference, so overlap with real people was not checked.")
@@ -151,6 +155,8 @@ def _notes(run: Run, margin: float, alarms: Json | None) -> list[str]:
             "Groups are the run's own labels. An identity that it dropped before labelling stays "
             "unlabelled here, which under --balance also changes the totals."
         )
+    if reduced:
+        notes.append("Embeddings are in reduced precision, so a run's counts may differ by a few.")
     if margin:
-        notes.append(f"As in the run, each threshold is lowered by a margin of {margin:.3f}.")
+        notes.append(f"As in the run, the overlap thresholds are lowered by {margin:.3f}.")
     return notes

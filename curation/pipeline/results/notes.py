@@ -8,6 +8,7 @@ from curation.algorithms.chance import unique_share
 from curation.pipeline.limits import group_name
 from curation.pipeline.results.chance import TOLERABLE
 from curation.runs.run import Run
+from curation.runs.wording import plural
 
 
 def notes(run: Run) -> Iterator[str]:
@@ -40,13 +41,31 @@ def notes(run: Run) -> Iterator[str]:
         scores = "{accuracy_before:.4f}, then {accuracy_after:.4f}".format(**refined)
         yield f"The fine-tuned model {outcome} (validation accuracy {scores})."
     yield from _chance(run)
-    if record["margin"]:
-        yield (
-            f"Embeddings are in reduced precision, so thresholds were lowered by "
-            f"{record['margin']:.3f} for the promises to hold in float32 too."
-        )
+    if record["margin"] and record["references"]:
+        yield _margin(run)
     if run.settings.balance != "none":
         yield from _balance(run)
+
+
+def _margin(run: Run) -> str:
+    own = run.settings
+    limit = (
+        pl.when(reason="copy_of_reference")
+        .then(own.copy_threshold)
+        .otherwise(own.overlap_threshold)
+    )
+    identities, images = (
+        table.filter(pl.col("score") <= limit, status="reference_overlap")
+        .select(pl.len())
+        .collect()
+        .item()
+        for table in (run.identities, run.images)
+    )
+    return (
+        f"A table is in reduced precision, so the overlap thresholds were lowered by "
+        f"{run.record['margin']:.3f} to be safe. That cost {plural(identities, 'identity')} and "
+        f"{plural(images, 'image')}. A table embedded with --precision fp32 loses none."
+    )
 
 
 def _chance(run: Run) -> Iterator[str]:

@@ -38,6 +38,7 @@ def make_record(
             "images": each.items.height,
             "identities": each.items.select(pl.coalesce("identity", "key").n_unique()).item(),
             "newly_embedded": each.newly_embedded,
+            "close_calls": each.close_calls,
             "preparation": each.originals.preparation.model_dump() if each.originals else None,
             "table": each.table,
             "runtimes": each.embeddings.runtimes,

@@ -1,40 +1,73 @@
 """The embed step: from a job's inputs to a pool, and the check of it against the references."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import polars as pl
 
 from curation.algorithms.cleaning.calibration import stranger_median
+from curation.arrays import Mask
 from curation.config.settings import Settings
+from curation.datasets.embedding import EmbeddingWork
 from curation.datasets.loaded import LoadedDataset
 from curation.errors import InputError
 from curation.pipeline.context import Context
 from curation.pipeline.false_alarms import thresholds_for
 from curation.pipeline.overlap_check import OverlapCheck
+from curation.pipeline.pilot import float32_is_quicker
 from curation.pipeline.pool import Pool, make_pool
 
 
 def embed(context: Context) -> tuple[Pool, Context]:
-    settings, workers = context.settings, context.workers
-    trial, real = partial(_check_strangers, settings=settings), context.inputs.references
+    inputs, settings, work, datasets = context.inputs, context.settings, None, []
+    if inputs.model:
+        work = EmbeddingWork(inputs.all, inputs.model, settings, context.workers)
+        for trial in work.trials():
+            _check_strangers(trial, settings)
+        if float32_is_quicker(work, context):
+            work = replace(work, settings=_in_float32(settings))
+    for each in inputs.all:
+        datasets.append(work.complete(each) if work else each)
+        _check_strangers(datasets[-1], settings)
+        if len(datasets) <= len(inputs.references):
+            _check_reference(datasets[-1], settings)
+    context = replace(context, inputs=inputs.with_datasets(datasets))
+    pool, context = _pooled(context, context.checks)
+    if settings.false_alarm_rate:
+        context = context.with_settings(
+            thresholds_for(context.checks[0], settings.false_alarm_rate)
+        )
+    return pool, context
 
-    def check(dataset: LoadedDataset) -> None:
-        trial(dataset)
-        if any(dataset.name == each.name for each in real):
-            _check_reference(dataset, settings)
 
-    context = replace(context, inputs=context.inputs.embedded(settings, workers, trial, check))
+def embed_again(close: list[Mask], context: Context) -> tuple[Pool, Context]:
+    """With float32 embeddings for these items of each dataset."""
+    inputs, datasets = context.inputs, context.inputs.all
+    assert inputs.model
+    wanted = [replace(d, items=d.items.filter(c)) for d, c in zip(datasets, close, strict=True)]
+    work = EmbeddingWork(wanted, inputs.model, _in_float32(context.settings), context.workers)
+    counts = [work.complete(each).newly_embedded if each.originals else 0 for each in wanted]
+    # The store gives the most exact vector that it has.
+    found = inputs.embedded(context.settings, context.workers).all
+    datasets = [
+        replace(each, embeddings=now.embeddings, close_calls=each.close_calls + count)
+        for each, now, count in zip(datasets, found, counts, strict=True)
+    ]
+    return _pooled(replace(context, inputs=inputs.with_datasets(datasets)), context.checks[1:])
+
+
+def _in_float32(settings: Settings) -> Settings:
+    return settings.model_copy(update={"precision": "fp32"})
+
+
+def _pooled(context: Context, earlier: Sequence[OverlapCheck]) -> tuple[Pool, Context]:
     pool = make_pool(context.inputs.sources, with_failures=True)
-    if not real:
+    if not context.inputs.references:
         return pool, context
     references = make_pool(context.inputs.references, with_failures=False)
-    overlap = OverlapCheck.of(pool, references, settings, context.margin, workers)
-    context = replace(context, checks=[overlap, *context.checks])
-    if settings.false_alarm_rate:
-        context = context.with_settings(thresholds_for(overlap, settings.false_alarm_rate))
-    return pool, context
+    check = OverlapCheck.of(pool, references, context.settings, context.margin, context.workers)
+    return pool, replace(context, checks=[check, *earlier])
 
 
 def _check_reference(reference: LoadedDataset, settings: Settings) -> None:
