@@ -55,6 +55,8 @@ def test_peak_memory_is_the_commands_own():
         ("fuzz recordio --seconds 1", " 0 findings"),
         ("fuzz_pairs lists 1", "no findings"),
         ("image_choice drawn --people 8 --seeds 0 --steps 2", "middling     drawn"),
+        ("feed --images 300", "ceiling"),
+        ("candidates --scale 0.001", "variety"),
         ("interfaces tables 200", "sweep"),
         ("reading --images 300 --rows 1000", "from one row group"),
         ("report . --images 2000 --identities 50 --reference-images 6000", "diff: "),

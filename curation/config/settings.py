@@ -77,6 +77,11 @@ class EmbedSettings(Strict):
         return (self.cache or user_cache_path("face-curation")).expanduser().absolute()
 
     @property
+    def local_device(self) -> str:
+        """For what this machine computes itself. Only a cluster's workers need have a GPU."""
+        return "auto" if self.scheduler and self.device == "cuda" else self.device
+
+    @property
     def store(self) -> list[Output]:
         """What may be written in the cache folder, which can hold other things too."""
         return [Output("--cache", self.cache_folder / n, required=False) for n in STORE_FOLDERS]
@@ -98,6 +103,10 @@ class Settings(EmbedSettings):
     """The most images taken from one identity. Equal to min-images, it fixes the number."""
     max_identities: int | None = Field(None, ge=1)
     """The most identities in the manifest. Default: as many as the budget allows."""
+    candidates: int | None = Field(None, ge=1)
+    """Look at no more than this many images of an identity, which saves embedding the rest."""
+    preview: int | None = Field(None, ge=1)
+    """Curate only this many random identities, for a quick estimate. It makes no training set."""
 
     quality: Literal["default", "strict", "off"] = "default"
     """default drops only broken images. strict keeps frontal, evenly lit, uncovered faces."""
@@ -183,6 +192,10 @@ class Settings(EmbedSettings):
         if self.max_images is not None and self.max_images < self.min_images:
             raise ValueError(
                 f"max-images ({self.max_images}) is below min-images ({self.min_images})."
+            )
+        if self.candidates is not None and self.candidates < self.min_images:
+            raise ValueError(
+                f"candidates ({self.candidates}) is below min-images ({self.min_images})."
             )
         known = self._groups(ETHNICITIES)
         for group in self.shares:

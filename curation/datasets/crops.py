@@ -1,9 +1,7 @@
 """The units of work that threads, processes and cluster workers run alike."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,9 +9,6 @@ import polars as pl
 from curation.arrays import FACE_SIZE, Floats, Pixels
 from curation.images.originals import Originals
 from curation.images.prepare import MEASURES
-from curation.models.embedder import Embedder, load_embedder
-from curation.models.model import Model
-from curation.models.runtime import Runtime
 from curation.store.shards import FAILURES, Batch
 
 
@@ -24,6 +19,12 @@ class Crops:
     measures: Floats
     pixels: Pixels
     """Only those that did not fail."""
+
+    @classmethod
+    def joined(cls, parts: list["Crops"], pixels: Pixels) -> "Crops":
+        hashes = [name for part in parts for name in part.hashes]
+        failures = np.concatenate([part.failures for part in parts])
+        return cls(hashes, failures, np.concatenate([part.measures for part in parts]), pixels)
 
     def through(self, network: Callable[[Pixels], Floats], width: int) -> Batch:
         vectors = np.zeros((len(self.hashes), width), np.float32)
@@ -58,20 +59,3 @@ class CalibrationFaces:
         each = [crop(originals, rows.head(2 * count)).pixels for originals, rows in self.parts]
         turn = np.concatenate([np.arange(len(pixels)) for pixels in each])
         return np.concatenate(each)[np.argsort(turn, kind="stable")[:count]]
-
-
-_loaded: dict[tuple[str, str], Embedder] = {}
-_loading = threading.Lock()
-
-
-def embed_on_worker(
-    model: Model, runtime: Runtime, cache: Path, originals: Originals, rows: pl.DataFrame
-) -> Batch:
-    """A cluster's task. The model loads once in each worker process."""
-    with _loading:
-        key = model.fingerprint, runtime.variant
-        if key not in _loaded:
-            _loaded.clear()
-            _loaded[key] = load_embedder(model, runtime, cache)
-        embedder = _loaded[key]
-    return crop(originals, rows).through(embedder.embed, model.width)

@@ -9,7 +9,8 @@ from typing import Any
 import polars as pl
 
 from curation.config.settings import EmbedSettings
-from curation.datasets.crops import CalibrationFaces, crop, embed_on_worker
+from curation.datasets.crops import CalibrationFaces
+from curation.datasets.feed import embed_on_worker, feed
 from curation.datasets.loaded import LoadedDataset
 from curation.datasets.reading import sample_of
 from curation.datasets.workers import Workers, in_processes
@@ -27,11 +28,12 @@ from curation.store.shards import Batch
 SAMPLE_SIZE = 512
 TRIAL_SIZE = 64
 IMAGES_PER_TASK = {"cpu": 128, "cuda": 2048}
+WORTH_PROCESSES = 20_000
 
 
-def missing_rows(items: pl.DataFrame, stored: Embeddings) -> pl.DataFrame:
-    """One row, in storage order, for each distinct image that is not stored."""
-    missing = items.filter(~stored.found & items["content_hash"].is_not_null().to_numpy())
+def missing_rows(dataset: LoadedDataset, stored: Embeddings) -> pl.DataFrame:
+    """One row, in storage order, for each distinct image that is wanted and not stored."""
+    missing = dataset.items.filter(~stored.found & dataset.wanted_hashes.is_not_null().to_numpy())
     return missing.unique("content_hash", keep="first", maintain_order=True)
 
 
@@ -53,7 +55,9 @@ class EmbeddingWork:
         """A small sample of each large dataset, to show a misfed model before hours are spent."""
         for each in self._looked_up.values():
             if each.newly_embedded > 20 * TRIAL_SIZE:
-                yield self.embedded(replace(each, items=sample_of(each.items, TRIAL_SIZE)))
+                yield self.embedded(
+                    replace(each, items=sample_of(each.items.filter(~each.passed_over), TRIAL_SIZE))
+                )
 
     def complete(self, dataset: LoadedDataset) -> LoadedDataset:
         """One of the datasets, with all its embeddings."""
@@ -66,16 +70,16 @@ class EmbeddingWork:
         found = {}
         for each in self.datasets:
             if each.originals:
-                stored = self._cache(each.originals).find(each.items["content_hash"], self._accepts)
-                count = missing_rows(each.items, stored).height
+                stored = self._cache(each.originals).find(each.wanted_hashes, self._accepts)
+                count = missing_rows(each, stored).height
                 found[each.name] = replace(each, embeddings=stored, newly_embedded=count)
         return found
 
     def embedded(self, dataset: LoadedDataset) -> LoadedDataset:
         """Embed the items that are missing now: an earlier dataset may have held some."""
         assert dataset.originals
-        cache, hashes = self._cache(dataset.originals), dataset.items["content_hash"]
-        rows = missing_rows(dataset.items, cache.find(hashes, self._accepts))
+        cache, hashes = self._cache(dataset.originals), dataset.wanted_hashes
+        rows = missing_rows(dataset, cache.find(hashes, self._accepts))
         if rows.height:
             how, title = self.runtime.describe(), f"embed {dataset.name}"
             batches = self._batches(dataset.originals, rows)
@@ -90,11 +94,9 @@ class EmbeddingWork:
             yield from self.workers.map(task, rows.iter_slices(IMAGES_PER_TASK[runtime.device]))
             return
         embedder = self._embedder
-        hungry = runtime.device == "cuda" and rows.height > 20 * embedder.batch_size
+        hungry = runtime.device == "cuda" and rows.height > WORTH_PROCESSES
         with in_processes(self.workers) if hungry else nullcontext(self.workers) as workers:
-            for crops in workers.map(
-                partial(crop, originals), rows.iter_slices(embedder.batch_size)
-            ):
+            for crops in feed(originals, rows, workers, embedder.batch_size):
                 yield crops.through(embedder.embed, self.model.width)
 
     @cached_property

@@ -1,13 +1,17 @@
 """One source or reference, as every command sees it."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
+from curation.arrays import Mask
 from curation.config.settings import Dataset
 from curation.images.originals import Originals
 from curation.store.embedding_cache import Embeddings
+
+PASSED_OVER = "passed_over"
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,28 @@ class LoadedDataset:
         """How many images have no embedding, and of how many. A table says what it left out."""
         left_out, failed = (self.table or {}).get("failed", 0), self.embeddings.failures >= 0
         return int(failed.sum()) + left_out, len(failed) + left_out
+
+    @property
+    def passed_over(self) -> Mask:
+        """The items that the run does not look at, and so does not embed."""
+        if PASSED_OVER in self.items.columns:
+            return self.items[PASSED_OVER].to_numpy()
+        return np.zeros(self.items.height, bool)
+
+    @property
+    def wanted_hashes(self) -> pl.Series:
+        """Each item's `content_hash`, or null if it needs no embedding."""
+        return self.items["content_hash"].clone().scatter(np.flatnonzero(self.passed_over), None)
+
+    def passing_over(self, items: Mask) -> Self:
+        stored = self.embeddings
+        if self.originals is None:
+            vectors = replace(stored.vectors, at=np.where(items, -1, stored.vectors.at))
+            failures, hashes = np.where(items, 0, stored.failures), stored.vector_hashes * ~items
+            stored = replace(stored, vectors=vectors, failures=failures, vector_hashes=hashes)
+        return replace(
+            self, items=self.items.with_columns(pl.Series(PASSED_OVER, items)), embeddings=stored
+        )
 
     def contents(self) -> pl.DataFrame:
         """A hash of each image or vector."""

@@ -14,6 +14,10 @@ from curation.parallel import bounded_map
 
 Result = TypeVar("Result")
 SECONDS_TO_CONNECT = 15
+ONE_THREAD = dict.fromkeys(
+    ("OPENCV_FOR_THREADS_NUM", "POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"
+)
+"""For processes that are one a core already."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,15 @@ class Workers:
     size: Callable[[], int]
     """How many tasks it can run at once. A cluster may grow."""
     remote: bool = False
+    processes: bool = False
+    """On this machine."""
+
+    def ahead(self) -> int:
+        """How many tasks `map` keeps in flight."""
+        return 2 * self.size()
 
     def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
-        return bounded_map(self.executor, work, items, lambda: 2 * self.size())
+        return bounded_map(self.executor, work, items, self.ahead)
 
     def call(self, work: Callable[[], Result]) -> Result:
         """Run something where the models are."""
@@ -44,13 +54,13 @@ def open_workers(settings: EmbedSettings) -> Iterator[Workers]:
 
 @contextmanager
 def in_processes(workers: Workers) -> Iterator[Workers]:
-    """The same number of hands as processes: a GPU takes more than threads can decode."""
+    """As many processes: a GPU takes more than threads can decode."""
     from loky import ProcessPoolExecutor
 
     # Idle workers leave by themselves, so that none outlives a killed run.
-    processes = ProcessPoolExecutor(workers.size(), timeout=20)
+    processes = ProcessPoolExecutor(workers.size(), timeout=20, env=ONE_THREAD)
     try:
-        yield Workers(processes, workers.size)
+        yield Workers(processes, workers.size, processes=True)
     finally:
         processes.shutdown(kill_workers=True)
 

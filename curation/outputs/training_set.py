@@ -100,6 +100,8 @@ class TrainingSet:
         Args:
             detector: Where the run's detector is now, if it has moved.
         """
+        if faces.run.settings.preview:
+            raise InputError(f"{faces.run.path} is only a preview. Curate again without --preview.")
         columns = ("source", "identity", "key", "label", "repeat", "content_hash")
         rows = faces.run.manifest.select(*columns, real=False).collect()
         rows = rows.sort("label", maintain_order=True).with_row_index("row")

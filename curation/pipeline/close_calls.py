@@ -72,7 +72,9 @@ def reduced_items(pool: Pool, images: Mask) -> list[Mask]:
 def _cleaning(pool: Pool, verdicts: Verdicts, within: float) -> Mask:
     """Which images are clean decides where a centre is."""
     index = pool.index
-    cuts = np.array([verdicts.cleaning_thresholds[each.name]["stranger_cut"]["value"] for each in pool.datasets])
+    cuts = np.array(
+        [verdicts.cleaning_thresholds[each.name]["stranger_cut"]["value"] for each in pool.datasets]
+    )
     close = np.abs(verdicts.identity_similarity - cuts[pool.dataset_of][index.owner]) <= within
     return close | ((index.count(close) > 0) & (index.sizes <= SMALL))[index.owner]
 

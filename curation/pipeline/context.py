@@ -49,8 +49,7 @@ class Context:
 
     @property
     def device(self) -> str:
-        """For this machine's searches. With a cluster, the setting describes the workers."""
-        return resolve_device("auto" if self.settings.scheduler else self.settings.device)
+        return resolve_device(self.settings.local_device)
 
     @property
     def memo(self) -> Memo:

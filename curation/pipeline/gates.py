@@ -6,6 +6,7 @@ from curation.config.recipe import Gates, Job
 from curation.errors import GateError
 from curation.files.guard import Output, real_path
 from curation.files.urls import Place
+from curation.runs.reasons import NOT_LOOKED_AT
 from curation.runs.record import RunRecord
 from curation.runs.run import Run
 from curation.runs.upload import publishing_run, run_outputs
@@ -36,7 +37,9 @@ def broken_gates(gates: Gates, record: RunRecord) -> list[str]:
         ("max_overlap", ["reference_overlap"]),
         ("max_unreadable", ["unreadable", "no_face"]),
     ):
-        share = sum(images[status] for status in statuses) / sum(images.values())
+        share = sum(images[status] for status in statuses) / (
+            sum(images.values()) - images[NOT_LOOKED_AT]
+        )
         if (limit := getattr(gates, gate)) is not None and share > limit:
             broken.append(f"{gate} is {limit:g}, and its share of such images is {share:.4f}")
     return broken

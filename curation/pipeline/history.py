@@ -27,6 +27,8 @@ def latest(root: Place) -> Run | None:
 
 def curate_next(job: Job, root: Place, runner: Runner = directly) -> Run:
     """Add a run under `root`, or return the latest one if nothing has changed since."""
+    if job.settings.preview:
+        raise InputError("A preview must not become a recipe's latest run. Give it an --out.")
     link = root / LATEST
     if isinstance(link, Path) and link.exists() and not link.is_symlink():
         raise InputError(f"{link} must be a link to the latest run. Move what is there away.")

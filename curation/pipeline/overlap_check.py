@@ -45,8 +45,8 @@ class OverlapCheck:
         )
         strays = found["stray"].to_numpy()
         rows, index = people_of(references.index, strays)
-        people = Target(vectors.select(rows), index, settings.device)
-        images, first = Target(vectors, None, settings.device), rows[index.starts[:-1]]
+        people = Target(vectors.select(rows), index, settings.local_device)
+        images, first = Target(vectors, None, settings.local_device), rows[index.starts[:-1]]
         return cls(pool, references, strays, first, people, images, settings, margin, workers)
 
     @property
@@ -79,17 +79,16 @@ class OverlapCheck:
         """Every image against the real people."""
         key = "people", self._floor
         if (matches := self._recall(key)) is None:
-            queries = self.pool.vectors
-            matches = self.people.search("check overlap", queries, self._floor, self.workers)
+            rows, matches = np.flatnonzero(self.pool.vectors.at >= 0), self._unknown()
+            queries = self.pool.vectors.select(rows)
+            found = self.people.search("check overlap", queries, self._floor, self.workers)
+            matches.index[rows], matches.score[rows], matches.ceiling[rows] = found
             self._remember(key, matches)
         return matches
 
     def nearest_images(self, rows: Ints) -> Matches:
         """Some images against the reference images. A match may be under the threshold."""
-        if (known := self._recall("copies")) is None:
-            count = len(self.pool.vectors)
-            unknown = (np.full(count, value, np.float32) for value in (np.nan, np.inf))
-            known = Matches(np.full(count, -1), *unknown)
+        known = self._recall("copies") or self._unknown()
         limit = self.copy_threshold - self.closeness
         # An earlier search may have matched an image, or ruled it out.
         new = rows[(known.index[rows] < 0) & (known.ceiling[rows] > np.float32(limit))]
@@ -106,6 +105,11 @@ class OverlapCheck:
     @property
     def _floor(self) -> float:
         return min(RECORDED_FROM, self.threshold - self.closeness)
+
+    def _unknown(self) -> Matches:
+        count = len(self.pool.vectors)
+        scores = (np.full(count, value, np.float32) for value in (np.nan, np.inf))
+        return Matches(np.full(count, -1), *scores)
 
     def _recall(self, key: object) -> Matches | None:
         if key not in self.found:

@@ -22,9 +22,9 @@ BREAK_EVEN = {"cpu": 0.4, "cuda": 0.65}
 
 def float32_is_quicker(work: EmbeddingWork, context: Context) -> bool:
     inputs, settings = context.inputs, context.settings
-    if settings.precision != "auto":
+    if settings.precision != "auto" or settings.preview:
         return False
-    total = sum(each.items.height for each in inputs.all if each.originals)
+    total = sum(int((~each.passed_over).sum()) for each in inputs.all if each.originals)
     if work.missing < total / 2 or not (within := work.runtime.margin):
         return False
     pool, share = _sample(inputs.sources, work)
@@ -40,7 +40,7 @@ def float32_is_quicker(work: EmbeddingWork, context: Context) -> bool:
         exact *= 1 - _among_all(len(close_centres) / len(centres), real_share)
         real_again = _among_all(len(matched) / len(people), share)
     again = sum(
-        each.items.height * part
+        (~each.passed_over).sum() * part
         for datasets, part in ((inputs.sources, 1 - exact), (inputs.references, real_again))
         for each in datasets
         if each.originals

@@ -44,7 +44,7 @@ def checks(
     cut = pl.col("source").replace_strict(cuts, return_dtype=pl.Float32)
 
     def under(rows: pl.LazyFrame, reason: str, score: str, threshold: float) -> pl.LazyFrame:
-        limit = pl.lit(threshold - margin, pl.Float32)
+        limit = pl.lit(threshold, pl.Float32)
         rows = rows.with_columns(score=score, threshold=limit, escaped=pl.lit(reason))
         return rows.with_columns(gap=_THRESHOLD - _SCORE).filter(pl.col("gap") >= 0)
 
@@ -64,7 +64,7 @@ def checks(
         return under(rows, "centre_near_identity", "score", settings.identity_threshold)
 
     def near_misses(rows: pl.LazyFrame, reason: str) -> Callable[[], pl.LazyFrame]:
-        threshold = settings.overlap_threshold
+        threshold = settings.overlap_threshold - margin
         return lambda: under(rows.filter(_CLEAN), reason, "reference_similarity", threshold)
 
     def near_copies() -> pl.LazyFrame:
@@ -73,7 +73,7 @@ def checks(
             likeness, selected = pl.col("reference_similarity"), images.filter(status="selected")
             likeliest = first(selected, -likeness.fill_null(0), people.searchable)
             found = people.nearest_images(likeliest).lazy()
-        return under(found, "copy_of_reference", "score", settings.copy_threshold)
+        return under(found, "copy_of_reference", "score", settings.copy_threshold - margin)
 
     outliers = images.filter(status="outlier").with_columns(gap=cut - pl.col("identity_similarity"))
     twins = over(identities.filter(status="duplicate_identity"))

@@ -10,10 +10,12 @@ class Status(NamedTuple):
     """It passed every check that it was given."""
 
 
+NOT_LOOKED_AT = "not_looked_at"
 STATUSES = {
     "selected": Status("In the manifest", clean=True),
     "over_budget": Status("Clean, but left out by a limit", clean=True),
     "held_out": Status("Clean, set aside for validation", clean=True),
+    NOT_LOOKED_AT: Status("Passed over, to save embedding it"),
     "unreadable": Status("Could not be decoded"),
     "no_face": Status("The detector found no face"),
     "low_quality": Status("Failed a quality check"),
@@ -53,6 +55,7 @@ class Reason(IntEnum):
     BALANCE = "over_budget", "sample", None, "It is clean, but its group is held level with a scarcer one."
     NO_GROUP = "over_budget", "sample", None, "It is clean, but it is in none of the balanced groups."
     HELD_OUT = "held_out", "sample", None, "It is clean, and was set aside for validation."
+    NOT_LOOKED_AT = "not_looked_at", "read", None, "It was passed over under --candidates or --preview."
     UNREADABLE = "unreadable", "read", None, "The file could not be read or decoded in full."
     NO_FACE = "no_face", "read", None, "The detector found no face to align."
     TOO_SMALL = "low_quality", "clean", None, "The face has too few pixels."

@@ -83,6 +83,14 @@ class ChanceRecord(TypedDict):
     """The lowest, from the run's own up, at which chance costs at most 2% of the identities."""
 
 
+class Rate(TypedDict):
+    of: Level
+    status: str
+    rate: float
+    low: float
+    high: float
+
+
 class FindingRecord(TypedDict):
     severity: Literal["serious", "minor", "note"]
     text: str
@@ -126,6 +134,7 @@ class RunRecord(TypedDict):
     counts: Counts
     chance: NotRequired[ChanceRecord]
     findings: NotRequired[list[FindingRecord]]
+    preview: NotRequired[list[Rate] | None]
     notes: list[str]
     seconds: dict[str, float]
     files: NotRequired[dict[str, str]]

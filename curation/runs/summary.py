@@ -11,7 +11,7 @@ def funnel(record: RunRecord) -> list[tuple[str, int, int]]:
     images, identities = record["counts"]["images"], record["counts"]["identities"]
     rows = [("input", sum(images.values()), sum(identities.values()))]
     for status in (*DROPPED, "held_out", "over_budget", "selected"):
-        if images[status] or identities[status] or status == "selected":
+        if images.get(status) or identities.get(status) or status == "selected":
             rows.append((status, images[status], identities[status]))
     return rows
 

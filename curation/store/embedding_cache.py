@@ -151,7 +151,7 @@ class EmbeddingCache:
         return Embeddings(
             found,
             failures,
-            chosen["vector_hash"].copy(),
+            chosen["vector_hash"] * found,
             chosen["measures"].copy(),
             Vectors(tuple(parts[i] for i in used), np.where(failures < 0, at, -1), self.width),
             list({fingerprint(runtimes[i]): runtimes[i] for i in used}.values()),

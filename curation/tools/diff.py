@@ -35,7 +35,7 @@ def diff(old: Run, new: Run) -> Json:
         "renamed": renamed,
         "identities": identities,
         "images": images,
-        "statuses": _changes(*(run.record["counts"]["images"] for run in (old, new))),
+        "statuses": _changes(old.record["counts"]["images"], new.record["counts"]["images"], 0),
         "groups": _changes(_groups(old), _groups(new), missing=0),
     }
 

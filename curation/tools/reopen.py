@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from curation.config.messages import validated
 from curation.config.recipe import Job
 from curation.config.settings import Settings
 from curation.datasets.inputs import Inputs
+from curation.datasets.loaded import LoadedDataset
 from curation.datasets.workers import open_workers
 from curation.errors import InputError
 from curation.pipeline.context import Context
+from curation.runs.reasons import NOT_LOOKED_AT
 from curation.runs.record import Json
 from curation.runs.run import Run
 
@@ -33,4 +36,12 @@ def reopened(run: Run, overrides: Mapping[str, Any], model: Json | None) -> Iter
                 f"The model is not the one that the run used ({model['name']}, SHA-256 "
                 f"{model['sha256']}). Pass that file as --model."
             )
+        if settings.candidates or settings.preview:
+            inputs = replace(inputs, sources=[_as_seen(run, each) for each in inputs.sources])
         yield Context(job, inputs, workers)
+
+
+def _as_seen(run: Run, source: LoadedDataset) -> LoadedDataset:
+    """Pass over what the run passed over."""
+    keys = run.images.filter(source=source.name, status=NOT_LOOKED_AT).select("key").collect()
+    return source.passing_over(source.items["key"].is_in(keys["key"].implode()).to_numpy())

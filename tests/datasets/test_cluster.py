@@ -1,16 +1,22 @@
 """A real dask scheduler with two worker processes, on loopback."""
 
 import os
+import shutil
 import signal
 import threading
 import time
 
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
 import curation
-from curation.config.settings import EmbedSettings
+from curation.config.settings import Dataset, EmbedSettings
+from curation.datasets.crops import crop
+from curation.datasets.feed import feed, worker_decoders
+from curation.datasets.inputs import Inputs
 from curation.datasets.workers import in_processes, open_workers
+from tests.labels.race_weights import install_race_weights
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +70,40 @@ def test_decoding_processes_keep_order_and_end_with_the_work():
     for pid in {pid for _, pid in results}:
         with pytest.raises(ProcessLookupError):
             os.kill(pid, 0)
+
+
+def test_a_worker_decodes_in_processes_and_the_feed_keeps_order(cluster, drawn_once, thin):
+    settings = EmbedSettings(**thin)
+    with open_workers(settings) as workers:
+        source = Dataset(name="drawn", path=str(drawn_once / "synthetic"))
+        [dataset] = Inputs.read([source], [], settings, workers).sources
+    originals, rows = dataset.originals, dataset.items
+
+    def on_worker():
+        decoders = worker_decoders()
+        assert next(decoders.map(lambda _: os.getpid(), [0])) != os.getpid()
+        return [each.pixels.copy() for each in feed(originals, rows, decoders, 64)]
+
+    with Client(cluster, set_as_default=False) as client:
+        batches = client.submit(on_worker).result()
+    assert len(batches) == -(-rows.height // 64)
+    assert np.array_equal(np.concatenate(batches), crop(originals, rows).pixels)
+
+
+def test_the_machine_that_starts_a_run_on_gpu_workers_needs_no_gpu(
+    cluster, drawn, thin, tmp_path, monkeypatch
+):
+    install_race_weights(tmp_path, monkeypatch)
+    for name in ("reference", "synthetic"):
+        curation.embed(drawn / name, tmp_path / f"{name}.parquet", **thin)
+    few = [shutil.copytree(drawn / f"reference/{n:03}", tmp_path / f"few/{n}") for n in range(2)]
+    thin |= {"scheduler": cluster.scheduler_address, "device": "cuda", "quality": "off"}
+    run = curation.clean(
+        few[0].parent,
+        tmp_path / "run",
+        tmp_path / "synthetic.parquet",
+        overlap_threshold=1,
+        copy_threshold=1,
+        **thin,
+    )
+    assert set(run.identities.collect()["ethnicity_origin"]) == {"model:deepface"}

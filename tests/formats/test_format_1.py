@@ -39,7 +39,7 @@ def test_the_catalog_runs_on_the_store_and_embeds_nothing(format_1):
     datasets = new.record["sources"] + new.record["references"]
     assert [each["newly_embedded"] for each in datasets] == [0, 0]
     assert new.record["gates"].items() >= old.record["gates"].items()
-    assert new.record["counts"]["identities"] == old.record["counts"]["identities"]
+    assert new.record["counts"]["identities"].items() >= old.record["counts"]["identities"].items()
 
 
 def test_the_store_lists_all_that_it_held(format_1, cli):

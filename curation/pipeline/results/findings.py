@@ -7,7 +7,7 @@ from typing import Literal
 from curation.algorithms.chance import is_beyond_chance
 from curation.pipeline.results.faults import FAULTS, GRAVEST, SERIOUS, Finding, Sources, of
 from curation.report.tallies import UNLABELLED, Tally, tallies
-from curation.runs.reasons import Reason
+from curation.runs.reasons import NOT_LOOKED_AT, Reason
 from curation.runs.record import FindingRecord
 from curation.runs.run import Run
 from curation.runs.wording import percent, plural
@@ -15,7 +15,11 @@ from curation.runs.wording import percent, plural
 
 def findings(run: Run) -> list[FindingRecord]:
     sources, groups = tallies(run)
+    for tally in (*sources.values(), *groups.values()):
+        del tally.images[NOT_LOOKED_AT], tally.identities[NOT_LOOKED_AT]
+    sources = {name: tally for name, tally in sources.items() if tally.images}
     found = [
+        *_preview(run),
         *_references(run),
         *_groups(run, groups),
         *_limits(run, sources),
@@ -56,6 +60,12 @@ def _total(tallies: list[Tally]) -> Tally:
             for counts in zip(*(vars(t).values() for t in tallies), strict=True)
         )
     )
+
+
+def _preview(run: Run) -> Iterator[Finding]:
+    if run.settings.preview:
+        detail = "Run again without --preview for one."
+        yield Finding(GRAVEST, "funnel", "This is a preview, and no training set.", detail)
 
 
 def _references(run: Run) -> Iterator[Finding]:

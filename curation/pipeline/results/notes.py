@@ -13,6 +13,11 @@ from curation.runs.wording import plural
 
 def notes(run: Run) -> Iterator[str]:
     record = run.record
+    if record["preview"]:
+        yield "This is a PREVIEW of random identities, and no training set. With 95% intervals:"
+        for rate in record["preview"]:
+            yield "{status}: {rate:.1%} of {of} ({low:.1%} to {high:.1%}).".format(**rate)
+        yield "Duplicates grow with the set, so the whole will have a larger share of them."
     if record["drawn"]:
         yield "These faces are drawn, and they and their model are for demonstration only."
     if not record["references"]:

@@ -11,6 +11,7 @@ from curation.pipeline.context import Context
 from curation.pipeline.results.chance import measure_chance
 from curation.pipeline.results.findings import findings
 from curation.pipeline.results.notes import notes
+from curation.pipeline.results.preview import rates
 from curation.pipeline.verdicts import Verdicts
 from curation.report.evidence import Evidence
 from curation.runs.reasons import STATUSES
@@ -88,6 +89,7 @@ def make_record(
         "notes": [],
         "seconds": {},
     }
+    record["preview"] = rates(Run(folder, record)) if job.settings.preview else None
     record["notes"] = list(notes(Run(folder, record)))
     record["findings"] = findings(Run(folder, record))
     return record

@@ -22,6 +22,9 @@ from curation.store.shards import FAILURES
 
 def clean(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
     _drop_broken(pool, verdicts.images, context.settings)
+    passed_over = pool.gather([each.passed_over for each in pool.datasets])
+    verdicts.images.assign(passed_over, Reason.NOT_LOOKED_AT)
+    verdicts.identities.assign(pool.index.count(~passed_over) == 0, Reason.NOT_LOOKED_AT)
     _drop_repeats(pool, verdicts.images)
     distinct = verdicts.images.undecided
     with track("clean", int(distinct.sum())) as advance:

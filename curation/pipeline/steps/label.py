@@ -1,6 +1,7 @@
 """The label step: each identity's ethnicity, as supplied or else from a model."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,7 +33,7 @@ def labeller_for(inputs: Inputs, supplied: pl.DataFrame, settings: Settings) -> 
     if not unlabelled:
         return None
     return open_labeller(
-        settings.labeller, device=settings.device, model_fingerprint=inputs.embedder[1]
+        settings.labeller, device=settings.local_device, model_fingerprint=inputs.embedder[1]
     )
 
 
@@ -98,7 +99,7 @@ def _probabilities(pool: Pool, rows: Ints, labeller: Labeller, context: Context)
         cache = EmbeddingCache(context.settings.cache_folder, *keys, width)
         hashes = pool.column("content_hash", rows[here])
         items = dataset.items.filter(pl.col("content_hash").is_in(hashes.implode()))
-        missing = missing_rows(items, cache.find(items["content_hash"]))
+        missing = missing_rows(replace(dataset, items=items), cache.find(items["content_hash"]))
         if missing.height:
             work, title = partial(crop, dataset.originals), f"label {dataset.name}"
             crops = context.workers.map(work, missing.iter_slices(FACES_PER_BATCH))

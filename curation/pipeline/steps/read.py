@@ -15,6 +15,7 @@ from curation.errors import InputError
 from curation.files.guard import Output, guard
 from curation.models.devices import resolve_device
 from curation.pipeline.context import Context
+from curation.pipeline.looking import narrowed
 from curation.pipeline.run_id import run_id
 from curation.pipeline.steps.label import labeller_for
 
@@ -32,6 +33,7 @@ def read(job: Job, workers: Workers, outputs: Sequence[Output]) -> Context:
         _check_source(source, inputs.references)
     if job.refine:
         _check_refinable(inputs, job.refine)
+    inputs = replace(inputs, sources=narrowed(inputs.sources, settings))
     supplied = supplied_labels(inputs.sources, settings)
     labeller = labeller_for(inputs, supplied, settings)
     context = Context(
