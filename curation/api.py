@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from curation.config.messages import validated
-from curation.config.recipe import Job, locate, name_datasets, with_located_files
+from curation.config.recipe import Job, name_datasets, with_located_files
+from curation.config.recipe import locate as absolute
 from curation.config.settings import EmbedSettings, Settings
 from curation.config.training import TrainOptions
 from curation.errors import InputError
 from curation.files.urls import Place, as_place
 from curation.runs.run import Run
+from curation.runs.whereabouts import Locate, input_names, located_paths
 
 if TYPE_CHECKING:
     from curation.tools.verify import Verification
@@ -83,28 +85,35 @@ def probe(
     return make_probe(dataset, own.labels, _path(out), _embedding(settings), own.fold)
 
 
-def verify(run: Run | Location, **settings: Any) -> "Verification":
+def verify(run: Run | Location, locate: Locate = (), **settings: Any) -> "Verification":
     """Check a run's promises again. `settings` say where its model or store is now."""
     from curation.tools.verify import verify
 
     _embedding(settings)
-    return verify(Run.unchecked(_folder(run)), _here(settings))
+    return verify(Run.unchecked(run, locate), _here(settings))
 
 
 def explain(
-    run: Run | Location, name: str, source: str | None = None, *, show_reference: bool = False
+    run: Run | Location,
+    name: str,
+    source: str | None = None,
+    *,
+    show_reference: bool = False,
+    locate: Locate = (),
 ) -> list[Result]:
     """Why the image or identity of this name was kept or dropped: one answer for each."""
     from curation.tools.explain import explain
 
-    return explain(open_run(run), name, source=source, show_reference=show_reference)
+    return explain(open_run(run, locate), name, source=source, show_reference=show_reference)
 
 
-def diff(old: Run | Location, new: Run | Location) -> Result:
+def diff(old: Run | Location, new: Run | Location, locate: Locate = ()) -> Result:
     """What came and went between two runs, and which settings or inputs differ."""
     from curation.tools.diff import diff
 
-    return diff(open_run(old), open_run(new))
+    runs = open_run(old), open_run(new)
+    located_paths(locate, [name for each in runs for name in input_names(each.record)])
+    return diff(*runs)
 
 
 def sweep(
@@ -112,23 +121,26 @@ def sweep(
     vary: Sequence[str] = (),
     at: Sequence[float] = (),
     false_alarm_rate: float = 0.01,
+    locate: Locate = (),
     **settings: Any,
 ) -> Result:
     """What other thresholds would keep. `settings` say where the model or store is now."""
     from curation.tools.sweep import sweep
 
     _embedding(settings)
-    return sweep(open_run(run), vary, at, false_alarm_rate, _here(settings))
+    return sweep(open_run(run, locate), vary, at, false_alarm_rate, _here(settings))
 
 
-def export(run: Run | Location, out: Location, **options: Any) -> Result:
+def export(run: Run | Location, out: Location, locate: Locate = (), **options: Any) -> Result:
     """Write a run's images for a trainer. `options` are `ExportOptions`, and need `format`."""
     from curation.outputs.export.publish import export
 
-    return export(open_run(run), _path(out), **options) | {"path": str(_path(out))}
+    return export(open_run(run, locate), _path(out), **options) | {"path": str(_path(out))}
 
 
-def train(run: Run | Location, out: Location, real: Locations = (), **settings: Any) -> Result:
+def train(
+    run: Run | Location, out: Location, real: Locations = (), locate: Locate = (), **settings: Any
+) -> Result:
     """Fine-tune `model` on a run, or train ir50 from scratch. Also takes `TrainOptions`."""
     from curation.training.train import train
 
@@ -139,7 +151,7 @@ def train(run: Run | Location, out: Location, real: Locations = (), **settings: 
         raise InputError("--model fine-tunes a network and --scratch makes one. Give only one.")
     names = [str(each) for each in _listed(real)]
     training, embedding = validated(TrainOptions, options), _embedding(settings)
-    return train(open_run(run).path, names, training, embedding, _path(out))
+    return train(open_run(run, locate), names, training, embedding, _path(out))
 
 
 def evaluate(
@@ -174,12 +186,13 @@ def validation_sets(
     pairs: int = 6000,
     seed: int = 0,
     detector: str | None = None,
+    locate: Locate = (),
 ) -> Result:
     """Build plain, barred and masked validation sets from a run's held-out identities."""
     from curation.tools.validation_sets import build_validation_sets
 
     return build_validation_sets(
-        open_run(run), _path(out), pairs=pairs, seed=seed, detector=detector
+        open_run(run, locate), _path(out), pairs=pairs, seed=seed, detector=detector
     )
 
 
@@ -198,13 +211,14 @@ def fetch(recipe: str, out: Location, catalog: Location | None = None, **setting
     return fetch_models(Catalog.load(catalog).job(recipe, settings), _path(out))
 
 
-def open_run(run: Run | Location) -> Run:
-    """A run's record and tables. A run whose files have been changed is refused."""
-    return Run.open(_folder(run))
+def open_run(run: Run | Location, locate: Locate = ()) -> Run:
+    """A run's record and tables. A run whose files have been changed is refused.
 
-
-def _folder(run: Run | Location) -> str | Place:
-    return run.location if isinstance(run, Run) else run
+    Args:
+        locate: Where its inputs are now, by the name of a source or reference, `model` or
+            `detector`. Every function that takes a run takes this too.
+    """
+    return Run.open(run, locate)
 
 
 def _listed(paths: Locations) -> Iterable[Location]:
@@ -212,11 +226,11 @@ def _listed(paths: Locations) -> Iterable[Location]:
 
 
 def _located(paths: Locations) -> list[str]:
-    return [locate(path, Path.cwd()) for path in _listed(paths)]
+    return [absolute(path, Path.cwd()) for path in _listed(paths)]
 
 
 def _place(location: Location) -> Place:
-    return as_place(locate(location, Path.cwd()))
+    return as_place(absolute(location, Path.cwd()))
 
 
 def _path(location: Location) -> Path:
@@ -225,7 +239,7 @@ def _path(location: Location) -> Path:
             f"--out {location} is a URL, which only a run can be written to. Write to a disk, and "
             "copy it from there."
         )
-    return Path(locate(location, Path.cwd()))
+    return Path(absolute(location, Path.cwd()))
 
 
 def _here(settings: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from curation.cli.console import show
-from curation.cli.options import Json
+from curation.cli.options import Json, LocateFlags
 
 
 def explain(
@@ -15,6 +15,7 @@ def explain(
     *,
     source: str | None = None,
     show_reference: Annotated[bool, Parameter(negative=())] = False,
+    locate: LocateFlags = (),
     json: Json = False,
 ) -> None:
     """Say why an image or an identity was kept or dropped.
@@ -28,5 +29,5 @@ def explain(
     from curation import api
     from curation.tools.explain import lines
 
-    answers = api.explain(run, name, source, show_reference=show_reference)
+    answers = api.explain(run, name, source, show_reference=show_reference, locate=locate)
     show("\n".join(lines(answers)), answers, json)

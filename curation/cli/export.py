@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from curation.cli.console import show
-from curation.cli.options import Json, given
+from curation.cli.options import Json, LocateFlags, given
 from curation.outputs.export.options import ExportOptions
 
 
@@ -15,6 +15,7 @@ def export(
     *,
     out: str,
     options: Annotated[ExportOptions, Parameter(name="*")],
+    locate: LocateFlags = (),
     json: Json = False,
 ) -> None:
     """Write a run's images for a trainer: aligned, 112x112, with labels from 0.
@@ -26,7 +27,7 @@ def export(
     from curation import api
     from curation.outputs.export import publish
 
-    record = api.export(run, out, **given(options))
+    record = api.export(run, out, locate, **given(options))
     lines = [
         f"Exported to {out} as {record['format']}. For the trainer's config:",
         f"  num_classes = {record['num_classes']}",

@@ -10,6 +10,14 @@ from curation.config.settings import EmbedSettings, Settings
 SettingsFlags = Annotated[Settings | None, Parameter(name="*", group="Settings")]
 EmbedFlags = Annotated[EmbedSettings | None, Parameter(name="*", group="Settings")]
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print the result as JSON.")]
+LocateFlags = Annotated[
+    tuple[str, ...],
+    Parameter(
+        name="--locate",
+        show_default=False,
+        help="NAME=PATH: where a source, a reference, model or detector is now. Repeatable.",
+    ),
+]
 
 
 def given(flags: BaseModel | None) -> dict[str, Any]:

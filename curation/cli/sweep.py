@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from curation.cli.console import show
-from curation.cli.options import Json
+from curation.cli.options import Json, LocateFlags
 from curation.runs.wording import printable
 
 
@@ -16,9 +16,10 @@ def sweep(
     false_alarm_rate: float = 0.01,
     cache: str | None = None,
     model: str | None = None,
+    locate: LocateFlags = (),
     json: Json = False,
 ) -> None:
-    """Show what other thresholds would keep, and how often strangers trip them. Embeds nothing.
+    """Show what other thresholds would keep, and how often strangers trip them.
 
     Args:
         run: The run folder.
@@ -26,12 +27,14 @@ def sweep(
         at: A value to try; repeat it for several. Default: 0.3 to 0.7 in steps of 0.05.
         false_alarm_rate: The share of strangers that the suggested thresholds may match.
         cache: The embedding store, if it has moved since the run.
-        model: The run's model file, if it has moved. It only names the stored embeddings.
+        model: The run's model file, if it has moved.
     """
     from curation import api
 
     moved = {name: value for name, value in (("cache", cache), ("model", model)) if value}
-    result = api.sweep(run, vary=vary, at=at, false_alarm_rate=false_alarm_rate, **moved)
+    result = api.sweep(
+        run, vary=vary, at=at, false_alarm_rate=false_alarm_rate, locate=locate, **moved
+    )
     lines = [line for name, rows in result["kept"].items() for line in _kept(name, rows)]
     lines += _false_alarms(result["false_alarms"]) if result["false_alarms"] else []
     lines += [f"Note: {note}" for note in result["notes"]]

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from curation.cli.console import show
-from curation.cli.options import Json, given
+from curation.cli.options import Json, LocateFlags, given
 from curation.config.training import TrainOptions
 from curation.progress import log
 
@@ -28,6 +28,7 @@ def train(
     device: Literal["auto", "cpu", "cuda"] = "auto",
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto",
     workers: int | None = None,
+    locate: LocateFlags = (),
     json: Json = False,
     options: TrainFlags = None,
 ) -> None:
@@ -60,7 +61,7 @@ def train(
     settings = {name: value for name, value in flags.items() if value is not None}
     if not is_leader():
         log.setLevel(logging.ERROR)
-    result = api.train(run, out, real, **settings, **given(options))
+    result = api.train(run, out, real, locate, **settings, **given(options))
     what = (
         f"Fine-tuned {model}" if model else f"Trained {result['options']['scratch']} from scratch"
     )

@@ -1,7 +1,7 @@
 """`curate validation`."""
 
 from curation.cli.console import show
-from curation.cli.options import Json
+from curation.cli.options import Json, LocateFlags
 
 
 def validation(
@@ -12,6 +12,7 @@ def validation(
     pairs: int = 6000,
     seed: int = 0,
     detector: str | None = None,
+    locate: LocateFlags = (),
     json: Json = False,
 ) -> None:
     """Build plain, barred and masked validation sets from a run's held-out identities.
@@ -25,7 +26,7 @@ def validation(
     """
     from curation import api
 
-    result = api.validation_sets(run, out, pairs, seed, detector)
+    result = api.validation_sets(run, out, pairs, seed, detector, locate)
     text = (
         "Wrote {names} to {path}, as .bin and .csv. Each has {mated:,} mated and {non_mated:,} "
         "non-mated pairs, from {identities:,} identities."

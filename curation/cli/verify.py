@@ -1,10 +1,12 @@
 """`curate verify`."""
 
 from curation.cli.console import show
-from curation.cli.options import EmbedFlags, Json, given
+from curation.cli.options import EmbedFlags, Json, LocateFlags, given
 
 
-def verify(run: str, /, *, json: Json = False, settings: EmbedFlags = None) -> int:
+def verify(
+    run: str, /, *, locate: LocateFlags = (), json: Json = False, settings: EmbedFlags = None
+) -> int:
     """Check a run's promises again, from its files and its inputs. Exits 1 if one is broken.
 
     Args:
@@ -12,7 +14,7 @@ def verify(run: str, /, *, json: Json = False, settings: EmbedFlags = None) -> i
     """
     from curation import api
 
-    result = api.verify(run, **given(settings))
+    result = api.verify(run, locate, **given(settings))
     lines = []
     for promise, problems in result.broken.items():
         verdict = "BROKEN" if problems else "holds"

@@ -66,10 +66,6 @@ class Inputs:
         named = next((table for table in tables if table.get("model_fingerprint")), tables[0])
         return named.get("model"), named.get("model_fingerprint")
 
-    def missing(self, settings: EmbedSettings, workers: Workers) -> int:
-        """How many images `embedded` would have to embed."""
-        return EmbeddingWork(self.all, self.model, settings, workers).missing if self.model else 0
-
     def embedded(self, settings: EmbedSettings, workers: Workers) -> Self:
         """With every embedding."""
         if not self.model:

@@ -54,7 +54,7 @@ def read(
             known.remember_hashes(items)
     log.info(f"{dataset.name}: {items.height:,} images ({container.kind})")
     originals = Originals(dataset.name, container.reader, plan(items))
-    return LoadedDataset(dataset, container.kind, items, _fingerprint(items), originals)
+    return LoadedDataset(dataset, container.kind, items, fingerprint_of(items), originals)
 
 
 def sample_of(items: pl.DataFrame, count: int) -> pl.DataFrame:
@@ -110,11 +110,11 @@ def _read_table(dataset: Dataset, table: EmbeddingTable, known: DatasetCache) ->
     embeddings = Embeddings(
         failures < 0, failures, names, measures, vectors, runtimes, failures >= 0
     )
-    content = _fingerprint(items.with_columns(content_hash="vector_hash"))
+    content = fingerprint_of(items.with_columns(content_hash="vector_hash"))
     return LoadedDataset(dataset, table.kind, items, content, None, table.metadata, embeddings)
 
 
-def _fingerprint(items: pl.DataFrame) -> str:
+def fingerprint_of(items: pl.DataFrame) -> str:
     """Names a dataset's content. A sum over its rows, so that their order does not count."""
     total = 0
     for part in items.select(_CONTENT).iter_slices(1 << 18):

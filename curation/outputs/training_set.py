@@ -12,12 +12,14 @@ import polars as pl
 import pyarrow as pa
 
 from curation.arrays import FACE_SIZE, Ints, Pixels
+from curation.datasets.reading import fingerprint_of
 from curation.errors import InputError
 from curation.files.hashing import content_hash
 from curation.images.originals import Originals, changed_since_run
 from curation.images.survey import SAMPLE_SIZE, plan_preparation
 from curation.models.devices import cores
 from curation.progress import log, track
+from curation.runs.content import hashed, people_fingerprint
 from curation.runs.faces import Faces
 from curation.runs.run import Run
 from curation.sources import Listing, open_source
@@ -82,7 +84,7 @@ class TrainingSet:
         Args:
             real: The name of one of the run's references, or the path of a set of real people.
         """
-        run = Run.open(run.location if isinstance(run, Run) else run)
+        run = Run.open(run)
         found = cls.unscreened(Faces(run), real)
         if real is None:
             return found
@@ -201,6 +203,13 @@ def _real_set(faces: Faces, real: str, detector: str | None) -> tuple[Listing, O
     name = real if real in paths else next((key for key in paths if paths[key] in given), None)
     if name is not None and not faces.has_images(name):
         raise InputError(f"{name} is an embedding table. Give the path of the real images.")
+    if name is not None and not _is_as_checked(faces, name):
+        if real == name:
+            raise InputError(
+                f"{name} is not the set that the run was checked against. "
+                f"{run.whereabouts.origin(name)} To use it all the same, give --real its path."
+            )
+        name = None
     if name is not None:
         listing, preparation = faces.listing(name), faces.originals(name, detector).preparation
     else:
@@ -230,6 +239,16 @@ def _real_set(faces: Faces, real: str, detector: str | None) -> tuple[Listing, O
     if listing.items["identity"].null_count():
         raise InputError(f"{name} has no identities to use as classes. Name a labelled real set.")
     return listing, Originals(name, listing.reader, preparation)
+
+
+def _is_as_checked(faces: Faces, name: str) -> bool:
+    """A set at another path stands for a reference only if it has that reference's content."""
+    run, entry = faces.run, faces.run.entry(name)
+    if run.whereabouts.of_dataset(name).path in (entry["path"], str(run.path / entry["path"])):
+        return True
+    now = hashed(faces.listing(name), faces.listing(name).items, name)
+    same = fingerprint_of(now) == entry["fingerprint"]
+    return same or people_fingerprint(now) == entry.get("people_fingerprint")
 
 
 def _places(part: int, count: int) -> Ints:

@@ -1,17 +1,21 @@
 """The way back from a run's rows to their images."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from curation.config.settings import Dataset
-from curation.errors import InputError
-from curation.files.guard import Output, guard
+from curation.errors import CurationError, InputError
+from curation.files.guard import Footprint, Output, guard
 from curation.images.originals import Originals, changed_since_run
-from curation.images.prepare import Preparation
+from curation.runs.content import hashed, listed_then, matched
 from curation.runs.run import Run
 from curation.sources import Listing, footprint, open_source
+
+SPOT_CHECKS = 16
 
 
 class Faces:
@@ -30,22 +34,38 @@ class Faces:
         Args:
             detector: Where the run's detector is now. It is still held to the run's hash of it.
         """
-        reader = self.listing(name).reader
-        preparation = Preparation.model_validate(self.run.entry(name)["preparation"])
-        if detector and preparation.detector:
-            preparation = preparation.model_copy(update={"detector": detector})
-        return Originals(name, reader, preparation, changed_since_run)
+        reader, preparation = self.listing(name).reader, self.run.preparation(name, detector)
+        assert preparation
+        changed = partial(_changed, origin=self.run.whereabouts.origin(name))
+        return Originals(name, reader, preparation, changed)
 
     def listing(self, name: str) -> Listing:
+        """A source's images have the run's keys, also in another container."""
         if name not in self._listings:
             self._require_images(name)
-            datasets = {each.name: each for each in self.run.sources + self.run.references}
-            reference = datasets[name] in self.run.references
-            listing = open_source(datasets[name].path, reference=reference)
-            if not isinstance(listing, Listing):
-                raise InputError(f"{datasets[name].path} no longer holds images.")
-            self._listings[name] = listing
+            path = self.run.whereabouts.of_dataset(name).path
+            reference = name in [each["name"] for each in self.run.record["references"]]
+            with self.run.whereabouts.tracing_paths():
+                listing = open_source(path, reference=reference)
+                if not isinstance(listing, Listing):
+                    raise InputError(f"{path} is an embedding table, and has no images.")
+            self._listings[name] = listing if reference else self._as_in_run(name, listing)
         return self._listings[name]
+
+    def _as_in_run(self, name: str, listing: Listing) -> Listing:
+        """Every image is read to recognise it, unless the keys still lead to the right ones."""
+        wanted = self.run.images.filter(
+            pl.col("status").is_in(["selected", "held_out"]), source=name
+        )
+        needed = wanted.select("key", expected="content_hash").collect()
+        by_key = listing.items.join(needed, on="key", maintain_order="left")
+        if by_key.height == needed.height:
+            sample = hashed(listing, by_key.gather_every(needed.height // SPOT_CHECKS + 1), name)
+            if sample["content_hash"].eq_missing(sample["expected"]).all():
+                return listing
+        now = hashed(listing, listing.items, name)
+        items = matched(now, listed_then(self.run, name))
+        return replace(listing, items=items.drop_nulls("place").drop("place", "content_hash"))
 
     def guard(self, output: Output, real: Sequence[str] = (), **files: str | None) -> None:
         """Refuse an output that would change the run, its inputs, or more sets and files."""
@@ -58,6 +78,10 @@ class Faces:
             f"--{option}": path for option, path in files.items() if path
         }
         own |= {f"the run's {option}": path for option, path in run.settings.files.items()}
+        # An input that is read from elsewhere is no less an input where it was.
+        entries = run.record["sources"] + run.record["references"]
+        were = [each["path"] for each in entries if Path(each["path"]).is_absolute()]
+        read += [Footprint.of(path, [path]) for path in were if Path(path).exists()]
         guard([output], read + list(map(footprint, others)), own)
 
     def _has_rows(self, source: Dataset) -> bool:
@@ -68,9 +92,15 @@ class Faces:
         wanted = pl.DataFrame({"key": keys}, schema={"key": pl.String})
         rows = wanted.join(self.listing(name).items, on="key", maintain_order="left")
         if rows.height < wanted.height:
-            raise changed_since_run(name, f"{wanted.height - rows.height:,} of its images are gone")
+            gone = wanted.unique().join(rows, on="key", how="anti")["key"]
+            how = f"{len(gone):,} of the images that are needed have changed or gone, such as "
+            raise self.originals(name).changed(name, f"{how}{gone.min()!s}")
         return rows
 
     def _require_images(self, name: str) -> None:
         if not self.has_images(name):
             raise InputError(f"{name} is an embedding table, so the run has no images of it.")
+
+
+def _changed(name: str, how: str, origin: str) -> CurationError:
+    return InputError(f"{changed_since_run(name, how)} {origin}")

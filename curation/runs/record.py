@@ -41,6 +41,7 @@ class DatasetRecord(TypedDict):
     # Only of a reference:
     failed: NotRequired[int]
     strays: NotRequired[int]
+    people_fingerprint: NotRequired[str]
 
 
 class SeparationRecord(TypedDict, total=False):
@@ -119,6 +120,7 @@ class RunRecord(TypedDict):
     recipe: str
     created: str
     version: str
+    written_in: NotRequired[str]
     drawn: bool
     settings: Json
     gates: Json

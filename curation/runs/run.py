@@ -1,22 +1,25 @@
 """A finished run, opened for reading."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 import polars as pl
 
-from curation.config.settings import Dataset, Settings
+from curation.config.settings import FILE_SETTINGS, Dataset, Settings
 from curation.errors import InputError
 from curation.files.guard import real_path
 from curation.files.hashing import file_hash
 from curation.files.urls import Place, Url, as_place
+from curation.images.prepare import Preparation
 from curation.runs import format_1
 from curation.runs.matches import with_names
 from curation.runs.mirror import followed, mirrored
 from curation.runs.record import RECORD, DatasetRecord, RunRecord, checksum, parse_record
 from curation.runs.schema import MATCHES, TABLES
+from curation.runs.whereabouts import Locate, Whereabouts, input_names, located_paths
 
 
 @dataclass(frozen=True)
@@ -27,28 +30,35 @@ class Run:
     """Its folder, which for a run at a `url` is this machine's copy."""
     record: RunRecord
     url: Url | None = None
+    located: Mapping[str, str] = field(default_factory=dict)
+    """Where the user says that some of its inputs are, by their names."""
 
     @classmethod
-    def open(cls, location: str | Place) -> Self:
+    def open(cls, run: "Run | str | Place", locate: Locate = ()) -> Self:
         """Open a run whose files are as it wrote them."""
-        run = cls.unchecked(location)
-        if changed := run.changed_files():
+        opened = cls.unchecked(run, locate)
+        if changed := opened.changed_files():
             raise InputError(
-                f"{run.location} has changed since it was written: {', '.join(changed)}. Restore "
-                "the run, or curate again. To change a manifest, work on a copy outside the run."
+                f"{opened.location} has changed since it was written: {', '.join(changed)}. "
+                "Restore the run, or curate again. To change a manifest, work on a copy outside "
+                "the run."
             )
-        return run
+        return opened
 
     @classmethod
-    def unchecked(cls, location: str | Place) -> Self:
-        place = as_place(location)
+    def unchecked(cls, run: "Run | str | Place", locate: Locate = ()) -> Self:
+        """A `Run` is read again, and keeps what it was told to `locate`."""
+        place, earlier = (
+            (run.location, run.located) if isinstance(run, Run) else (as_place(run), {})
+        )
         url = followed(place) if isinstance(place, Url) else None
         path = mirrored(url) if url else real_path(str(place))
         try:
             data = (path / RECORD).read_bytes()
         except OSError:
             data = None
-        return cls(path, parse_record(data, path), url)
+        record = parse_record(data, path)
+        return cls(path, record, url, {**earlier, **located_paths(locate, input_names(record))})
 
     @property
     def location(self) -> Place:
@@ -117,9 +127,21 @@ class Run:
         return table
 
     @property
+    def whereabouts(self) -> Whereabouts:
+        return Whereabouts(self.path, self.record, self.located)
+
+    @property
     def settings(self) -> Settings:
+        """As recorded, with each file where it is now."""
         recorded = format_1.SETTINGS | self.record["settings"]
-        return Settings.model_validate(recorded | {"model": self.locate(recorded["model"])})
+        now: dict[str, object] = {
+            name: self.whereabouts.of_file(name, recorded[name]).path
+            for name in FILE_SETTINGS
+            if recorded.get(name)
+        }
+        if recorded["cache"]:
+            now["cache"] = self.whereabouts.of_store(recorded["cache"])
+        return Settings.model_validate(recorded | now)
 
     @property
     def neighbour_thresholds(self) -> dict[str, float]:
@@ -129,10 +151,6 @@ class Run:
             each["name"]: each.get("neighbour_threshold", setting)["value"]
             for each in self.record["sources"]
         }
-
-    def locate(self, model: str) -> str:
-        """Where a recorded model is, which may be inside the run."""
-        return str(self.path / model) if (self.path / model).is_file() else model
 
     @property
     def sources(self) -> list[Dataset]:
@@ -147,11 +165,23 @@ class Run:
         entries = self.record["sources"] + self.record["references"]
         return next(entry for entry in entries if entry["name"] == name)
 
+    def preparation(self, name: str, detector: str | None = None) -> Preparation | None:
+        """How the run cropped a dataset. None for an embedding table.
+
+        Args:
+            detector: Where the run's detector is now. It is still held to the run's hash of it.
+        """
+        if (recorded := self.entry(name)["preparation"]) is None:
+            return None
+        if used := recorded["detector"]:
+            recorded = recorded | {
+                "detector": detector or self.whereabouts.of_file("detector", used).path
+            }
+        return Preparation.model_validate(recorded)
+
     def _dataset(self, entry: DatasetRecord) -> Dataset:
-        path = entry["path"] if "://" in entry["path"] else str(self.path / entry["path"])
-        return Dataset(
-            name=entry["name"], path=path, align=entry["align"], colours=entry["colours"]
-        )
+        name, path = entry["name"], self.whereabouts.of_dataset(entry["name"]).path
+        return Dataset(name=name, path=path, align=entry["align"], colours=entry["colours"])
 
 
 def owned(folder: Path) -> set[str] | None:

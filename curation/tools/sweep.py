@@ -45,7 +45,7 @@ def sweep(
             for kind in kinds
             for value in _with_own(values, getattr(own, f"{kind}_threshold"))
         ]
-        _require_stored(run, context)
+        _require_unchanged(run, context)
         labels = run.identities.select("source", "identity", "ethnicity", "gender").collect()
         pool, context = embed(replace(context, supplied=labels))
         kept: Json = {kind: [] for kind in kinds}
@@ -81,18 +81,13 @@ def _kinds(run: Run, vary: Sequence[str]) -> list[str]:
     )
 
 
-def _require_stored(run: Run, context: Context) -> None:
+def _require_unchanged(run: Run, context: Context) -> None:
     for each in context.inputs.all:
         if each.fingerprint != run.entry(each.name)["fingerprint"]:
             raise InputError(
-                f"{each.declared.path} has changed since the run. Curate it again, and sweep that."
+                f"{each.name} has changed since the run, and other thresholds need all that it "
+                f"had. Curate it again, and sweep that. {run.whereabouts.origin(each.name)}"
             )
-    if missing := context.inputs.missing(context.settings, context.workers):
-        raise InputError(
-            f"The store in {context.settings.cache_folder} lacks {missing:,} of the run's "
-            "embeddings, and sweep embeds nothing. Pass the run's store as --cache, or let "
-            "`curate verify` embed them again."
-        )
 
 
 def _outcome(pool: Pool, context: Context, cleaned: dict[str, Any]) -> Json:

@@ -51,7 +51,8 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
     broken["separation"] += promises.separation(files, sources)
     broken["no_overlap"] += promises.no_overlap(files, sources, references)
     if (refine := run.record.get("refine")) and refine["used"]:
-        first = refine["first_settings"] | {"model": run.locate(refine["first_settings"]["model"])}
+        model = run.whereabouts.of_file("model", refine["first_settings"]["model"]).path
+        first = refine["first_settings"] | {"model": model}
         inputs = _inputs(run, dict(overrides) | first, refine["first_model"])
         problems = promises.no_overlap(files, *inputs[:2])
         broken["no_overlap"] += [f"By the first round's model: {each}" for each in problems]
@@ -81,7 +82,7 @@ def _blind(run: Run, now: LoadedDataset, memo: Memo) -> Iterator[str]:
         if seen is None or seen.drop_nulls().join(now.contents(), on="hash", how="anti").height:
             yield (
                 f"This could not be checked: {then['name']} has changed since the run, and may "
-                "lack people that it had. Restore it, or curate again."
+                f"lack people that it had. {run.whereabouts.origin(now.name)}"
             )
 
 

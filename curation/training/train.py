@@ -29,7 +29,7 @@ SNAPSHOT = "snapshot.pt"
 
 
 def train(
-    run: str | Path,
+    run: Run | str | Path,
     real: Sequence[str],
     options: TrainOptions,
     settings: EmbedSettings,
@@ -40,7 +40,7 @@ def train(
     The same call again resumes interrupted training. Under torchrun every process makes it.
 
     Args:
-        run: The run's folder.
+        run: The run, or its folder.
         real: Sets of real images with identities: the run's references by name, or paths.
         options: Without `scratch`, `settings.model` is fine-tuned.
         settings: The model, the device, the precision, and the loader's `workers`.

@@ -86,3 +86,13 @@ def test_a_run_keeps_the_cleaning_that_it_had(format_1):
     run = curation.open_run(LATEST)
     assert list(run.neighbour_thresholds.values()) == [0.3]
     assert (run.settings.near_copy_threshold, run.settings.second_person_threshold) == (1, 0)
+
+
+def test_a_run_that_moved_with_its_grown_data_is_verified_and_exported(format_1, monkeypatch):
+    moved = format_1.rename(format_1.with_name("moved"))
+    monkeypatch.chdir(moved)
+    photo = next(moved.glob("generated/**/*.jpg"))
+    photo.with_name("new.jpg").write_bytes(photo.read_bytes() + b"\0")
+    assert curation.open_run(LATEST).settings.cache == moved / "store"
+    assert curation.verify(LATEST).ok
+    assert curation.export(LATEST, "again", format="folders", real="real")["real_images"] == 9

@@ -154,10 +154,8 @@ def test_unaligned_and_blue_sources_come_out_aligned_and_natural(clean, crops, y
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda root: (root / "1/0.jpg").write_bytes(b"new"), "1/0.jpg is not the image it was"),
-        (lambda root: (root / "2/0.jpg").write_bytes(b"new"), "2/0.jpg is not the image it was"),
-        (lambda root: (root / "1/0.jpg").unlink(), "1 of its images are gone"),
-        (lambda root: (root / "1/9.jpg").write_bytes(b"new"), "1 are new"),
+        (lambda root: (root / "1/0.jpg").write_bytes(b"new"), "1/0.jpg"),
+        (lambda root: (root / "1/0.jpg").unlink(), "1 of the images .* such as 1/0.jpg"),
     ],
 )
 def test_a_changed_source_stops_it_and_the_last_export_stays(

@@ -134,12 +134,12 @@ def test_a_run_survives_thumbnails_that_cannot_be_read(drawn, monkeypatch):
     assert contact_sheet(run) is None
 
 
-def test_sweep_embeds_nothing(drawn, tmp_path):
+def test_sweep_rebuilds_a_lost_store(drawn, tmp_path):
     [own] = curation.sweep(drawn.run, ["identity"], [0.5])["kept"]["identity"]
     assert own["selected"]["images"] == drawn.run.record["counts"]["images"]["selected"]
-    for _ in range(2):
-        with pytest.raises(InputError, match=r"lacks 1\d\d of the run's embeddings"):
-            curation.sweep(drawn.run, cache=tmp_path)
+    assert curation.sweep(drawn.run, ["identity"], [0.5], cache=tmp_path)["kept"]["identity"] == [
+        own
+    ]
 
 
 def test_explain_takes_a_path_on_disk(drawn, monkeypatch):

@@ -98,6 +98,6 @@ def test_an_unlabelled_reference_gives_no_rates_and_changed_inputs_are_refused(t
     run = curation.clean(source, tmp_path / "run", real, cache=tmp_path / "cache")
     result = curation.sweep(run, at=[0.5])
     assert result["false_alarms"] is None and "identities" in result["notes"][0]
-    write(source, People().crowd(6))
-    with pytest.raises(InputError, match=r"gan\.parquet has changed"):
+    write(source, People().crowd(4))
+    with pytest.raises(InputError, match=r"gan has changed.*gan\.parquet"):
         curation.sweep(run)

@@ -16,7 +16,6 @@ from curation.config.messages import validated
 from curation.errors import CurationError
 from curation.files.publishing import output_folder, publishing
 from curation.images.encode import png, suffix_of
-from curation.images.originals import changed_since_run
 from curation.outputs.export import writers
 from curation.outputs.export.occlude import Occluder
 from curation.outputs.export.options import ExportOptions
@@ -61,9 +60,6 @@ def export(run: Run, out: Path, **settings: Any) -> dict[str, Any]:
     try:
         with publishing(out, owned, "an export") as folder:
             training = TrainingSet.unscreened(faces, options.real, options.detector)
-            for part in training.parts:
-                if not part.real:
-                    _require_unchanged(faces, part.originals.name)
             # Sources are read front to back, exports written by class or shuffled, and a real
             # set's classes known only once its failures are. So the images wait in a file.
             with tempfile.TemporaryFile(dir=folder) as spool:
@@ -88,18 +84,6 @@ def owned(folder: Path) -> set[str] | None:
     except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError):
         return None
     return {RECORD, TABLE, *(writers.RECORDIO_FILES if recordio else files)}
-
-
-def _require_unchanged(faces: Faces, name: str) -> None:
-    """Check every image, since those that were not selected shaped the verdicts too."""
-    listing = faces.listing(name)
-    then = faces.run.images.filter(source=name).select("identity", "key", "content_hash").collect()
-    now = listing.items.join(then, on=["identity", "key"], maintain_order="left")
-    gone, new = then.height - now.height, listing.items.height - now.height
-    if gone or new:
-        raise changed_since_run(name, f"{gone:,} of its images are gone and {new:,} are new")
-    for rows in counted(now.iter_slices(CHUNK), f"check {name}", now.height):
-        faces.originals(name).read(rows)
 
 
 def _encode(training: TrainingSet, occluder: Occluder, spool: BinaryIO) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from curation.pipeline.results.notes import notes
 from curation.pipeline.results.preview import rates
 from curation.pipeline.verdicts import Verdicts
 from curation.report.evidence import Evidence
+from curation.runs.content import people_fingerprint
 from curation.runs.reasons import STATUSES
 from curation.runs.record import Counts, DatasetRecord, RunRecord
 from curation.runs.run import Run
@@ -60,7 +61,12 @@ def make_record(
     def reference(number: int, each: LoadedDataset) -> DatasetRecord:
         check = context.checks[0]
         strays = check.references.index.count(check.strays)[check.references.dataset_of == number]
-        return {**described(each), "failed": each.failures[0], "strays": int(strays.sum())}
+        return {
+            **described(each),
+            "failed": each.failures[0],
+            "strays": int(strays.sum()),
+            "people_fingerprint": people_fingerprint(each.items),
+        }
 
     settings = job.settings.model_dump(mode="json")
     record: RunRecord = {
@@ -69,6 +75,7 @@ def make_record(
         "recipe": job.name,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "version": version("face-curation"),
+        "written_in": str(folder.parent),
         "drawn": job.drawn,
         "settings": settings | {"model": job.recorded(job.settings.model)},
         "gates": job.gates.model_dump(),
