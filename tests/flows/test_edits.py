@@ -56,10 +56,13 @@ def test_edits_in_the_ui_last_until_the_catalog_changes_the_same_thing(served, p
 def test_the_form_takes_its_example_and_a_wrong_value_is_named_and_told_of(served, page):
     page.goto(f"/v2/deployments/deployment/{served.deployment('told')['id']}/run")
     example = re.search("{.*}", page.get_by_text("fold into groups").inner_text())[0]
-    page.locator(".cm-content").first.fill(example)
+    editors = page.locator(".cm-content")
+    editors.nth(2).wait_for(timeout=60_000)  # fold, shares and source_caps load unevenly.
+    editors.first.fill(example)
     page.get_by_role("spinbutton", name="budget").fill("2")
     with page.expect_response("**/create_flow_run") as answer:
         page.get_by_role("button", name="Submit").click()
+    assert answer.value.ok, answer.value.text()
     run = answer.value.json()
     assert run["parameters"]["settings"]["fold"] == json.loads(example) != {}
 
