@@ -8,7 +8,15 @@ from typing import Any, Literal, Self
 from pydantic import field_validator
 
 from curation.config.messages import Location, validated
-from curation.config.recipe import Gates, Job, Refine, Schedule, locate, with_located_files
+from curation.config.recipe import (
+    OWN_LATEST,
+    Gates,
+    Job,
+    Refine,
+    Schedule,
+    locate,
+    with_located_files,
+)
 from curation.config.settings import Align, Colours, Dataset, Settings, Strict
 from curation.config.yaml_file import YamlFile
 from curation.errors import InputError, suggest
@@ -172,6 +180,8 @@ class Catalog:
             )
 
         values = defaults | own | given
+        if values.get("extend") == OWN_LATEST:
+            values["extend"] = str(self.runs(name) / OWN_LATEST)
         if entry := self._declared.models.get(str(values.get("model"))):
             how = entry.model_dump(include={"channel_order", "scaling"}, exclude_unset=True)
             values = how | values | with_located_files({"model": entry.path}, self.path.parent)

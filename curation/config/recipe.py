@@ -16,6 +16,8 @@ from curation.errors import InputError, suggest
 from curation.files.guard import real_path, require_text
 
 _MODEL_NAMES = (*NAMED, "deepface", "none")
+OWN_LATEST = "latest"
+"""As `extend`, a recipe's own latest run."""
 
 
 class Schedule(Strict):
@@ -135,6 +137,8 @@ def with_located_files(settings: Mapping[str, Any], base: Path) -> dict[str, Any
         # A mistyped model name stays as it is, for the message that suggests the right one.
         is_file = value not in _MODEL_NAMES and (path.exists() or path.suffix)
         located[name] = str(path if is_file or name in ("cache", "labels", "decisions") else value)
+    if isinstance(run := settings.get("extend"), str | Path):
+        located["extend"] = run if run == OWN_LATEST else locate(run, base)
     return located
 
 

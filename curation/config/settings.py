@@ -164,6 +164,8 @@ class Settings(EmbedSettings):
 
     decisions: Path | None = None
     """A CSV or Parquet file that keeps, drops, merges or moves identities and images."""
+    extend: str | None = None
+    """A run whose identities, labels and images stay. In a recipe, latest means its own."""
 
     show_reference: bool = False
     """Show real people's faces and names in the report."""

@@ -9,6 +9,14 @@ from curation.errors import InputError, suggest
 Action = Literal["keep", "drop", "merge", "move"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
 COLUMNS = ("source", "identity", "key", "action", "target", "content_hash", "note")
+NOT_APPLIED = {
+    "gone": "the identity or image is not in the sources",
+    "changed": "the image has changed",
+    "no_target": "the target is not in the same source",
+    "needs_note": "keeping what overlaps a real person needs a note",
+    "blocked": "a check or limit that it does not waive keeps it out",
+}
+"""A decision's outcomes other than `applied`."""
 
 Subject = tuple[str | None, str | None, str | None]
 """A source, and an identity or else an image's key."""

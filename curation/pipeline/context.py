@@ -10,7 +10,8 @@ from curation.config.recipe import Job
 from curation.config.settings import Settings
 from curation.datasets.inputs import Inputs
 from curation.datasets.workers import Workers
-from curation.decisions.file import Decision
+from curation.decisions.extension import Extension
+from curation.files.hashing import fingerprint
 from curation.labels import Labeller
 from curation.models.devices import resolve_device
 from curation.pipeline.overlap_check import OverlapCheck
@@ -25,14 +26,25 @@ class Context:
     job: Job
     inputs: Inputs
     workers: Workers
-    run_id: str = ""
+    own_id: str = ""
+    """Names all that decides the result, but for the run that is extended."""
     supplied: pl.DataFrame = field(default_factory=pl.DataFrame)
     """Each identity's labels, as far as they were given."""
     labeller: Labeller | None = None
-    decisions: Sequence[Decision] = ()
+    decisions: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """As `resolve` gives them."""
+    extension: Extension | None = None
     checks: Sequence[OverlapCheck] = ()
     """One for each model that has embedded the references, the latest first."""
     refined: RefineRecord | None = None
+
+    @property
+    def run_id(self) -> str:
+        return self.id_after(self.extension.fingerprint if self.extension else None)
+
+    def id_after(self, selection: str | None) -> str:
+        """The run's id if it extended the selection of this fingerprint."""
+        return fingerprint(self.own_id, selection) if selection else self.own_id
 
     @property
     def settings(self) -> Settings:

@@ -13,10 +13,10 @@ from curation.pipeline.pool import Pool
 from curation.pipeline.refine import second_round
 from curation.pipeline.run_id import repeats
 from curation.pipeline.runner import Runner, Timed, directly
-from curation.pipeline.steps.clean import clean
 from curation.pipeline.steps.de_overlap import de_overlap
 from curation.pipeline.steps.embed import embed, embed_again
 from curation.pipeline.steps.label import label
+from curation.pipeline.steps.overrule import clean_and_overrule
 from curation.pipeline.steps.publish import publish
 from curation.pipeline.steps.read import read
 from curation.pipeline.steps.sample import sample
@@ -27,7 +27,7 @@ from curation.runs.run import Run
 from curation.runs.upload import publishing_run
 
 STEPS: Steps = {
-    "clean": clean,
+    "clean": clean_and_overrule,
     # Before separation, so that a doomed identity never evicts a good one.
     "de-overlap": de_overlap,
     "label": label,

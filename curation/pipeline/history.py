@@ -47,6 +47,10 @@ def curate_next(job: Job, root: Place, runner: Runner = directly) -> Run:
         lock.acquire()
     try:
         _clear_killed_runs(home)
+        published = link.read() is not None if isinstance(link, Url) else link.is_symlink()
+        if job.settings.extend == str(link) and not published:
+            first = job.settings.model_copy(update={"extend": None})
+            job = job.model_copy(update={"settings": first})
         name = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")[:-3] + "Z"
         run = curate(job, root / name, runner, unless_like=latest(root))
         _point(link, run.location.name)

@@ -8,7 +8,10 @@ from curation.datasets.loaded import LoadedDataset
 from curation.files.hashing import fingerprint
 
 
-def narrowed(sources: list[LoadedDataset], settings: Settings) -> list[LoadedDataset]:
+def narrowed(
+    sources: list[LoadedDataset], settings: Settings, needed: pl.DataFrame
+) -> list[LoadedDataset]:
+    """`needed` has the `source` and `key` of images that are candidates in any case."""
     if not (settings.candidates or settings.preview):
         return sources
     previewed = _previewed(sources, settings.preview) if settings.preview else None
@@ -19,6 +22,7 @@ def narrowed(sources: list[LoadedDataset], settings: Settings) -> list[LoadedDat
             # The lowest hashes are a fair sample, which more images seldom change.
             place = pl.col("content_hash").rank("dense").over("identity")
             wanted &= (place <= settings.candidates).fill_null(True)
+            wanted |= pl.col("key").is_in(needed.filter(source=source.name)["key"].implode())
         if previewed is not None:
             wanted &= pl.col("identity").is_in([n for s, n in previewed if s == source.name])
         found.append(source.passing_over(np.asarray(source.items.select(~wanted).to_series())))

@@ -79,22 +79,23 @@ class OverlapCheck:
         """Every image against the real people."""
         key = "people", self._floor
         if (matches := self._recall(key)) is None:
-            rows, matches = np.flatnonzero(self.pool.vectors.at >= 0), self._unknown()
-            queries = self.pool.vectors.select(rows)
+            vectors = self.pool.as_listed.vectors
+            rows, matches = np.flatnonzero(vectors.at >= 0), self._unknown()
+            queries = vectors.select(rows)
             found = self.people.search("check overlap", queries, self._floor, self.workers)
             matches.index[rows], matches.score[rows], matches.ceiling[rows] = found
             self._remember(key, matches)
-        return matches
+        return matches.at(self.pool.origin)
 
     def nearest_images(self, rows: Ints) -> Matches:
         """Some images against the reference images. A match may be under the threshold."""
-        known = self._recall("copies") or self._unknown()
+        known, rows = self._recall("copies") or self._unknown(), self.pool.origin[rows]
         limit = self.copy_threshold - self.closeness
         # An earlier search may have matched an image, or ruled it out.
         new = rows[(known.index[rows] < 0) & (known.ceiling[rows] > np.float32(limit))]
         if len(new):
             queries, floor = (
-                self.pool.vectors.select(new),
+                self.pool.as_listed.vectors.select(new),
                 min(limit, self.copy_threshold - HEADROOM),
             )
             found = self.images.search("check copies", queries, floor, self.workers)
@@ -123,4 +124,4 @@ class OverlapCheck:
         Memo(self.settings.cache_folder).put(self._full(key), pl.DataFrame(matches._asdict()))
 
     def _full(self, key: object) -> object:
-        return self.pool.fingerprint, self.references.fingerprint, key
+        return self.pool.as_listed.fingerprint, self.references.fingerprint, key

@@ -11,6 +11,7 @@ from curation.algorithms.identity_index import IdentityIndex
 from curation.arrays import Ints
 from curation.datasets.loaded import LoadedDataset
 from curation.files.hashing import content_hash, fingerprint
+from curation.pipeline.rulings import Rulings
 from curation.store.vectors import Vectors
 
 
@@ -25,6 +26,18 @@ class Pool:
     """`source`, `identity`, its `dataset` by number, and its place when `listed` by name."""
     index: IdentityIndex
     vectors: Vectors
+    rulings: Rulings
+    regrouped_from: tuple["Pool", Ints] | None = None
+
+    @property
+    def as_listed(self) -> "Pool":
+        """The pool without rulings. What is computed on it outlasts a change of decisions."""
+        return self.regrouped_from[0] if self.regrouped_from else self
+
+    @cached_property
+    def origin(self) -> Ints:
+        """Each image's row in `as_listed`."""
+        return self.regrouped_from[1] if self.regrouped_from else np.arange(len(self.order))
 
     def gather(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         """Join one array for each dataset, and put it in the pool's order."""
@@ -91,4 +104,5 @@ def make_pool(datasets: Sequence[LoadedDataset], *, with_failures: bool) -> Pool
         identities.select("identity", "dataset", "listed", source=names),
         IdentityIndex.of_sizes(identities["row"].list.len().to_numpy()),
         Vectors.joined(vectors, vectors[0].width).select(order),
+        Rulings.blank(len(order), identities.height),
     )

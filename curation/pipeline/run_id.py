@@ -7,11 +7,11 @@ from curation.pipeline.context import Context
 from curation.pipeline.gates import broken_gates
 from curation.runs.run import Run
 
-_NO_EFFECT = {"cache", "workers", "scheduler", "device", *FILE_SETTINGS}
+_NO_EFFECT = {"cache", "workers", "scheduler", "device", "extend", *FILE_SETTINGS}
 """Settings that change no result, or only through content that is named otherwise."""
 
 
-def run_id(context: Context, pairs: str | None) -> str:
+def own_id(context: Context, pairs: str | None) -> str:
     """`pairs` is the fingerprint of a second round's pairs and their images."""
     settings, inputs, labeller = context.settings, context.inputs, context.labeller
     return fingerprint(
@@ -21,7 +21,7 @@ def run_id(context: Context, pairs: str | None) -> str:
         inputs.model and inputs.model.fingerprint,
         labeller and (labeller.name, labeller.fingerprint),
         settings.labels and sha256(settings.labels),
-        sorted(fingerprint(each.cells) for each in set(context.decisions)),
+        context.decisions.drop("line").rows(),
         context.job.refine and (context.job.refine.train.model_dump(), pairs),
     )
 
@@ -30,8 +30,13 @@ def repeats(context: Context, run: Run) -> bool:
     """Whether a job would only make this run again, from the same places."""
     job, record = context.job, run.record
     paths = [job.recorded(each.declared.path) for each in context.inputs.all]
+    run_id = context.run_id
+    if context.extension and context.extension.run_id == record["run_id"]:
+        # Extending a run by nothing gives that run, whatever it extended itself.
+        extended = record.get("extends")
+        run_id = context.id_after(extended["fingerprint"] if extended else None)
     return (
-        context.run_id == record["run_id"]
+        run_id == record["run_id"]
         and paths == [each["path"] for each in record["references"] + record["sources"]]
         and not broken_gates(job.gates, record)
     )

@@ -20,7 +20,7 @@ def hashed(listing: Listing, rows: pl.DataFrame, name: str) -> pl.DataFrame:
 
 def listed_then(run: Run, source: str) -> pl.DataFrame:
     """A source's images as the run found them, before any decision moved one."""
-    identity = pl.coalesce(pl.col("^moved_from$"), "identity").alias("identity")
+    identity = pl.coalesce("moved_from", "identity").alias("identity")
     return run.images.filter(source=source).select(identity, "key", "content_hash").collect()
 
 

@@ -9,6 +9,7 @@ from curation.runs.record import Json, RunRecord
 from curation.runs.schema import MATCHES, TABLES
 
 Table = Callable[[str], pl.LazyFrame]
+_TABLES = ("manifest", "images", "identities", "shortfall")
 
 SETTINGS: Json = {"near_copy_threshold": 1, "second_person_threshold": 0}
 """The values at which later settings do what format 1 did."""
@@ -16,7 +17,7 @@ SETTINGS: Json = {"near_copy_threshold": 1, "second_person_threshold": 0}
 
 def files(present: Iterable[str], record: RunRecord) -> set[str]:
     """What format 2 lists in run.json. `present` are the files in the run's folder."""
-    names = {"report.html", *(f"{name}.parquet" for name in TABLES if name != MATCHES)}
+    names = {"report.html", *(f"{name}.parquet" for name in _TABLES)}
     if record.get("refine"):
         names.add("refined.safetensors")
     return names | {name for name in present if record.get("drawn") and name.startswith("inputs/")}

@@ -10,7 +10,7 @@ from curation.runs.schema import RECORDED_FROM
 
 IDENTITY = ["source", "identity"]
 NEAR_MISS = 0.05
-UNRECOGNISED = ("outlier", "low_quality", "duplicate_image", "too_few_images")
+UNRECOGNISED = ("outlier", "low_quality", "duplicate_image", "too_few_images", "dropped_by_user")
 """No identity vouches for such an image, and the model may have failed on it."""
 
 

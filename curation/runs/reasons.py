@@ -24,6 +24,8 @@ STATUSES = {
     "too_few_images": Status("Its identity has too few clean images"),
     "reference_overlap": Status("Too like a real person"),
     "duplicate_identity": Status("The same person as another identity"),
+    "dropped_by_user": Status("Dropped by a decision"),
+    "merged": Status("Merged into another identity by a decision"),
 }
 CLEAN = tuple(name for name, status in STATUSES.items() if status.clean)
 DROPPED = tuple(name for name, status in STATUSES.items() if not status.clean)
@@ -78,6 +80,8 @@ class Reason(IntEnum):
     SELECTION_NEAR_REFERENCE = "reference_overlap", "sample", "references", "The centre of the images chosen for the identity stayed too near a real person."
     CENTRE_NEAR_IDENTITY = "duplicate_identity", "separate", "sources", "The identity's centre is too near that of another, which was kept instead."
     SELECTION_NEAR_IDENTITY = "duplicate_identity", "sample", "sources", "The centre of the images chosen for the identity stayed too near another's."
+    DROPPED_BY_USER = "dropped_by_user", "clean", None, "A person decided to drop it."
+    MERGED = "merged", "clean", "sources", "A person merged the identity into another, which has its images."
     # fmt: on
 
     @classmethod

@@ -112,6 +112,25 @@ class RefineRecord(TypedDict):
     first_settings: Json
 
 
+class DecisionsRecord(TypedDict):
+    applied: dict[str, int]
+    """By action."""
+    not_applied: dict[str, int]
+    """By outcome."""
+    waived: dict[Literal["overlapping_identities", "overlapping_images", "pairs"], int]
+
+
+class ExtensionRecord(TypedDict):
+    run_id: str
+    fingerprint: str
+    """Of its selection."""
+    identities: int
+    images: int
+    identities_kept: int
+    images_kept: int
+    relabelled: int
+
+
 class RunRecord(TypedDict):
     """A plain dict, which users index. Format 1 lacks the keys that are not required."""
 
@@ -134,6 +153,8 @@ class RunRecord(TypedDict):
     references: list[DatasetRecord]
     separation: SeparationRecord
     counts: Counts
+    decisions: NotRequired[DecisionsRecord | None]
+    extends: NotRequired[ExtensionRecord | None]
     chance: NotRequired[ChanceRecord]
     findings: NotRequired[list[FindingRecord]]
     preview: NotRequired[list[Rate] | None]

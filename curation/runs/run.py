@@ -18,7 +18,7 @@ from curation.runs import format_1
 from curation.runs.matches import with_names
 from curation.runs.mirror import followed, mirrored
 from curation.runs.record import RECORD, DatasetRecord, RunRecord, checksum, parse_record
-from curation.runs.schema import MATCHES, TABLES
+from curation.runs.schema import MATCHES, OUTCOMES, TABLES, WAIVERS
 from curation.runs.whereabouts import Locate, Whereabouts, input_names, located_paths
 
 
@@ -95,6 +95,20 @@ class Run:
     @property
     def identities(self) -> pl.LazyFrame:
         return self.table("identities")
+
+    @property
+    def decisions(self) -> pl.LazyFrame:
+        """Each decision with its outcome. This and `waivers` are empty for a run without any."""
+        return self._decided(OUTCOMES)
+
+    @property
+    def waivers(self) -> pl.LazyFrame:
+        return self._decided(WAIVERS)
+
+    def _decided(self, name: str) -> pl.LazyFrame:
+        if self.record.get("decisions"):
+            return self.table(name)
+        return pl.LazyFrame(schema={column: each.dtype for column, each in TABLES[name].items()})
 
     def named(self, name: str) -> pl.LazyFrame:
         """`images` or `identities`, with the names of the real people that were matched."""

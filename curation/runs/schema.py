@@ -13,6 +13,7 @@ FORMAT_VERSION = 2
 MATCHES = "reference_matches"
 """The one table that names real people."""
 REPORT = "report.html"
+OUTCOMES, WAIVERS, EXTENDED = "decision_outcomes", "waivers", "extended"
 ROWS_PER_GROUP = 65_536
 RECORDED_FROM = 0.3
 """Matches are recorded from here up, so that other thresholds need no new search."""
@@ -36,6 +37,7 @@ _IMAGE = {
     "key": Column(pl.String, "The path under the source's root, or the record key."),
 }
 _HASH = Column(pl.String, "XXH3-128 of the image file, or of an imported vector.")
+_KEY_IF_IMAGE = Column(pl.String, "The image, or null on the row of a whole identity.")
 _ETHNICITY = Column(pl.String, "asian, black, indian, white, other, or null.")
 _VERDICT = {
     "status": Column(pl.String, "What became of it."),
@@ -46,6 +48,8 @@ _VERDICT = {
     "matched_identity": Column(
         pl.String, "The identity that it was too near, unless that is real."
     ),
+    "decision": Column(pl.String, "keep, drop, merge or move, where a person decided so."),
+    "overruled": Column(pl.String, "The reason that a decision or `--extend` set aside."),
 }
 _NEAREST_REFERENCE = Column(pl.Float32, "Similarity to the nearest reference centre, if over 0.3.")
 
@@ -63,6 +67,7 @@ TABLES = {
         **_IMAGE,
         **_VERDICT,
         "matched_key": Column(pl.String, "The image that it repeats."),
+        "moved_from": Column(pl.String, "Its identity in the source, if it was merged or moved."),
         "copy_checked": Column(pl.Boolean, "Whether it was compared with every reference image."),
         "identity_similarity": Column(pl.Float32, "Similarity to the rest of its identity."),
         "reference_similarity": _NEAREST_REFERENCE,
@@ -91,10 +96,37 @@ TABLES = {
     },
     MATCHES: {
         **_IDENTITY,
-        "key": Column(pl.String, "The image, or null on the row of a whole identity."),
+        "key": _KEY_IF_IMAGE,
         "matched_source": Column(pl.String, "The reference."),
         "matched_identity": Column(pl.String, "The real person's folder or label there."),
         "matched_key": Column(pl.String, "The image nearly copied, or that stood for a person."),
+        **_RUN,
+    },
+    OUTCOMES: {
+        **_IDENTITY,
+        "key": _KEY_IF_IMAGE,
+        "action": Column(pl.String, "keep, drop, merge or move."),
+        "target": Column(pl.String, "The identity to merge or move into."),
+        "content_hash": _HASH,
+        "note": Column(pl.String, "The person's note."),
+        "outcome": Column(
+            pl.String, "applied, or [why not](decisions.md#rows-that-are-not-applied)."
+        ),
+        **_RUN,
+    },
+    WAIVERS: {
+        **_IDENTITY,
+        "key": _KEY_IF_IMAGE,
+        "reason": Column(pl.String, "The check that was waived."),
+        **{n: _VERDICT[n] for n in ("score", "threshold", "matched_source", "matched_identity")},
+        **_RUN,
+    },
+    EXTENDED: {
+        **_IMAGE,
+        "content_hash": _HASH,
+        "label": Column(pl.Int32, "Its class in that run, or null if it was held out."),
+        "image_overruled": Column(pl.Boolean, "Whether only a decision kept the image."),
+        "identity_overruled": Column(pl.Boolean, "Whether only a decision kept its identity."),
         **_RUN,
     },
     "shortfall": {name: Column(*declared) for name, declared in shortfall.COLUMNS.items()} | _RUN,

@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from curation.decisions.decision import Decision
 from curation.runs.record import Json, Role
 from curation.runs.run import Run
 from curation.runs.wording import printable
@@ -33,6 +34,7 @@ def diff(old: Run, new: Run) -> Json:
         "sources": _datasets(old, new, "sources"),
         "references": _datasets(old, new, "references"),
         "renamed": renamed,
+        "decisions": _decisions(old, new),
         "identities": identities,
         "images": images,
         "statuses": _changes(old.record["counts"]["images"], new.record["counts"]["images"], 0),
@@ -52,6 +54,9 @@ def lines(result: Json) -> list[str]:
     for role in ("sources", "references"):
         out += [_dataset_line(role, name, change) for name, change in result[role].items()]
     out += [f"Source {old} is now called {new}." for old, new in result["renamed"].items()]
+    for way, rows in result["decisions"].items():
+        out += [f"Decisions {way}: {rows['count']:,}"] if rows["count"] else []
+        out += [f"  {Decision(**row)}" for row in rows["examples"]]
     for kind in ("identities", "images"):
         out += ["", *_movement_lines(kind, result[kind])]
     for kind, title in (("statuses", "Images by status"), ("groups", "Identities by group")):
@@ -93,6 +98,30 @@ def _groups(run: Run) -> Json:
     return {name: group["identities"] for name, group in run.record["counts"]["groups"].items()}
 
 
+def _decisions(old: Run, new: Run) -> Json:
+    """The applied decisions that only one of the runs has."""
+    columns = ["source", "identity", "key", "action", "target"]
+    was, now = (
+        run.decisions.filter(outcome="applied").select(columns).unique() for run in (old, new)
+    )
+    # A leaked identity may be named after the real person.
+    leaked = pl.concat(
+        rows.select(columns[:2])
+        for run in (old, new)
+        for rows in (
+            run.identities.filter(status="reference_overlap"),
+            run.waivers.filter(pl.col("matched_identity").is_null()),
+        )
+    )
+
+    def only(ours: pl.LazyFrame, theirs: pl.LazyFrame) -> Json:
+        rows = ours.join(theirs, on=columns, how="anti", nulls_equal=True)
+        named = rows.join(leaked, on=columns[:2], how="anti").sort(columns).head(EXAMPLES)
+        return {"count": rows.collect().height, "examples": named.collect().to_dicts()}
+
+    return {"added": only(now, was), "removed": only(was, now)}
+
+
 def _datasets(old: Run, new: Run, role: Role) -> Json:
     def by_name(run: Run) -> Json:
         return {
@@ -120,17 +149,21 @@ def _movement(before: pl.LazyFrame, new: Run, table: str) -> Json:
     names = ["source", "key" if table == "images" else "identity"]
     # A file that changed under its old name is another image.
     on = [*names, "content_hash"] if table == "images" else names
-    was, now = (rows.select(*on, "status").collect() for rows in (before, new.table(table)))
+    was, now = (
+        rows.select(*on, "status", "decision").collect() for rows in (before, new.table(table))
+    )
 
     def left(ours: pl.DataFrame, theirs: pl.DataFrame) -> tuple[int, Json]:
-        selected = ours.filter(status="selected").select(on)
+        selected = ours.filter(status="selected").select(*on, own="decision")
         fates = selected.join(theirs, on=on, how="left").with_columns(
             pl.col("status").fill_null(ABSENT)
         )
-        gone = fates.filter(pl.col("status") != "selected").select(*names, "status")
+        fates = fates.filter(pl.col("status") != "selected")
+        gone = fates.select(*names, "status")
         counts = gone.group_by("status").len().sort("len", "status", descending=[True, False])
         return selected.height, {
             "count": gone.height,
+            "decided": fates.filter(pl.col("own").ne_missing(pl.col("decision"))).height,
             "by_status": dict(counts.iter_rows()),
             # A leaked identity may be named after the real person.
             "examples": gone.filter(pl.col("status") != "reference_overlap")
@@ -168,7 +201,8 @@ def _movement_lines(kind: str, moved: Json) -> list[str]:
         if not (count := moved[way]["count"]):
             continue
         statuses = ", ".join(f"{n:,} {status}" for status, n in moved[way]["by_status"].items())
-        out.append(f"  {count:,} {way} ({tense}: {statuses})")
+        decided = f", {moved[way]['decided']:,} by a decision" if moved[way]["decided"] else ""
+        out.append(f"  {count:,} {way} ({tense}: {statuses}){decided}")
         shown = moved[way]["examples"][:5]
         out += ["    {}/{} ({})".format(*example.values()) for example in shown]
         out += [f"    and {count - len(shown):,} more"] if count > len(shown) else []

@@ -6,10 +6,12 @@ from typing import Any
 
 import polars as pl
 
+from curation.decisions.decision import COLUMNS, NOT_APPLIED, Decision
 from curation.errors import InputError, suggest
 from curation.runs.reasons import Reason
 from curation.runs.run import Run
 from curation.runs.wording import plural, printable
+from curation.tools.waived import describe
 
 LISTED = 20
 _INTERNAL = ("run_id", "format_version")
@@ -63,7 +65,7 @@ def explain(
     if not answers:
         raise InputError(_not_found(run, name, source))
     context = {"overlap_checked": bool(run.references), "min_images": run.settings.min_images}
-    return [answer | context for answer in answers]
+    return [answer | context | _decided(run, answer) for answer in answers]
 
 
 def lines(answers: list[Json]) -> list[str]:
@@ -72,7 +74,10 @@ def lines(answers: list[Json]) -> list[str]:
         name = answer.get("key") or answer["identity"]
         out += ["", f"{answer['kind'].title()} {name} of {answer['source']}: {answer['status']}"]
         details = _image_facts(answer) if answer["kind"] == "image" else _identity_facts(answer)
-        out += [f"  {label:<12}{text}" for label, text in _facts(answer) + details]
+        out += [
+            f"  {label:<12}{text}"
+            for label, text in _facts(answer) + _decision_facts(answer) + details
+        ]
     if not answers[0]["overlap_checked"]:
         out += ["", "Note: the run has no reference, so overlap with real people was not checked."]
     return [printable(line) for line in out[1:]]
@@ -103,6 +108,24 @@ def _verdict(row: Json, show_reference: bool) -> Json:
             column: None for column in ("matched_identity", "matched_key") if column in row
         }
     return row | {"step": reason.step, "why": reason.text}
+
+
+def _decided(run: Run, answer: Json) -> Json:
+    """The decisions and waivers that bear on an image, or on an identity and its images."""
+    identity, key = pl.col("identity") == answer["identity"], answer.get("key")
+    if key:
+        whole = pl.col("identity").is_in([answer["identity"], answer["moved_from"]])
+        decided = waived = (pl.col("key") == key) | (whole & pl.col("key").is_null())
+    else:
+        decided, waived = identity | (pl.col("target") == answer["identity"]), identity
+    here = pl.col("source") == answer["source"]
+    other = (pl.col("matched_source") == answer["source"]) & (
+        pl.col("matched_identity") == answer["identity"]
+    )
+    return {
+        "decisions": _rows(run.decisions.filter(here, decided)),
+        "waivers": _rows(run.waivers.filter((here & waived) | other)),
+    }
 
 
 def _not_found(run: Run, name: str, source: str | None) -> str:
@@ -158,6 +181,24 @@ def _facts(verdict: Json) -> list[tuple[str, str]]:
     return facts
 
 
+def _decision_facts(answer: Json) -> list[tuple[str, str]]:
+    decisions = []
+    for row in answer["decisions"]:
+        text = str(Decision(**{name: row[name] for name in COLUMNS}))
+        text += f", noted: {row['note']}" if row["note"] else ""
+        why = NOT_APPLIED.get(row["outcome"])
+        decisions.append(f"{text} (not applied: {why})" if why else text)
+    facts = _listed("Decision", decisions)
+    if reason := answer["overruled"]:
+        facts.append(("Overruled", f"{Reason.named(reason).text} ({reason})"))
+    return facts + _listed("Waived", list(map(describe, answer["waivers"])))
+
+
+def _listed(label: str, texts: list[str]) -> list[tuple[str, str]]:
+    more = [f"and {len(texts) - LISTED:,} more: see --json"] if len(texts) > LISTED else []
+    return [("" if n else label, text) for n, text in enumerate(texts[:LISTED] + more)]
+
+
 def _image_facts(image: Json) -> list[tuple[str, str]]:
     identity = image["its_identity"]
     text = f"{identity['identity']}: {identity['status']}"
@@ -182,7 +223,4 @@ def _identity_facts(identity: Json) -> list[tuple[str, str]]:
         for each in identity["its_images"]
         if each["reason"] != identity["reason"] and each["status"] != "over_budget"
     ]
-    for label, texts in (("Displaced", duplicates), ("Dropped", exceptions)):
-        more = [f"and {len(texts) - LISTED:,} more: see --json"] if len(texts) > LISTED else []
-        facts += [("" if n else label, text) for n, text in enumerate(texts[:LISTED] + more)]
-    return facts
+    return facts + _listed("Displaced", duplicates) + _listed("Dropped", exceptions)

@@ -1,7 +1,8 @@
 """Promises 1 to 4, checked again by plain arithmetic that shares no search code with the steps."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from curation.config.settings import Settings
 from curation.progress import track
 from curation.runs.reasons import CLEAN, STATUSES
 from curation.store.vectors import Vectors
+from curation.tools.waived import Exceptions
 
 ROUNDING = 2e-6
 """Float32 sums in another order differ by about this much."""
@@ -29,6 +31,8 @@ class RunTables:
     images: pl.DataFrame
     identities: pl.DataFrame
     settings: Settings
+    decisions: pl.DataFrame
+    exceptions: Exceptions
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,13 @@ class CurrentData:
 
     items: pl.DataFrame
     vectors: Vectors
+
+    def regrouped(self, images: pl.DataFrame) -> "CurrentData":
+        """With the images that a run merged or moved under their new identities."""
+        moved = images.select("source", "key", identity="moved_from", home="identity").drop_nulls()
+        items = self.items.join(moved, on=_IMAGE, how="left", maintain_order="left")
+        items = items.with_columns(identity=pl.coalesce("home", "identity"))
+        return replace(self, items=items.drop("home"))
 
     def rows_of(self, images: pl.DataFrame) -> pl.DataFrame:
         return self.items.join(images, on=_IMAGE, how="semi").drop_nulls("row").sort(_IMAGE)
@@ -87,7 +98,9 @@ def accounted_for(files: RunTables, sources: CurrentData) -> Problems:
     )
     miscounted = counted.join(identities, on=counted.columns, how="anti")
     misjudged = (pl.col("status") == "selected") != (pl.col("selected_images") > 0)
-    has_vector = inputs.drop_nulls("row")
+    has_vector, moved = inputs.drop_nulls("row"), images.drop_nulls("moved_from")
+    emptied = moved.select("source", identity="moved_from")
+    decided = files.decisions.filter(outcome="applied")
     for rows, problem in (
         (_not_in(inputs, images), "are in the sources but have no row in images.parquet"),
         (_not_in(images, inputs), "have a row in images.parquet but are not in the sources"),
@@ -102,7 +115,20 @@ def accounted_for(files: RunTables, sources: CurrentData) -> Problems:
         (_not_in(manifest, has_vector, "content_hash"), "have changed or gone since the run"),
         (_repeated(identities, _IDENTITY), "have more than one row in identities.parquet"),
         (miscounted, "are missing or miscounted in identities.parquet"),
-        (identities.join(counted, on=_IDENTITY, how="anti"), "have no images"),
+        (
+            identities.join(
+                pl.concat([counted.select(_IDENTITY), emptied]), on=_IDENTITY, how="anti"
+            ),
+            "have no images",
+        ),
+        (
+            _undecided(moved.with_columns(identity="moved_from"), decided.drop_nulls("target")),
+            "were moved without a decision",
+        ),
+        (
+            _not_in(manifest, _undecided(manifest, decided.filter(action="drop"))),
+            "are in the manifest though a decision drops them",
+        ),
         (identities.filter(misjudged), "have the wrong status"),
         (_repeated(classes, _IDENTITY), "have two labels"),
     ):
@@ -124,6 +150,11 @@ def separation(files: RunTables, sources: CurrentData) -> Problems:
     for kind, images in _views(files):
         names, centres = sources.centres(sources.rows_of(images))
         best, nearest = _best(centres, centres, "verify separation", skip_self=True)
+        places = {name: place for place, name in enumerate(names)}
+        for name in files.exceptions.partners.keys() & places.keys():
+            scores = centres @ centres[at := places[name]]
+            scores[[at, *(places.get(each, at) for each in files.exceptions.partners[name])]] = -1
+            best[at], nearest[at] = scores.max(), scores.argmax()
         if over := _over(best, threshold):
             yield (
                 f"{len(over):,} identities have centres of their {kind} images over {threshold:g}, "
@@ -136,7 +167,13 @@ def no_overlap(files: RunTables, sources: CurrentData, references: CurrentData) 
     real = references.rows_of(references.items)
     if real.is_empty():
         return
-    real_centres, settings = references.centres(_people(real, references))[1], files.settings
+    people, real_centres = references.centres(_people(real, references))
+    settings, exceptions = files.settings, files.exceptions
+    owners: dict[str, list[str] | pl.Series] = {
+        "centre": [name.partition("\0")[0] for name in people],
+        "image": real.select(pl.concat_str(_IDENTITY, separator=": ")).to_series(),
+    }
+    waived: dict[tuple[str, bool], set[str]] = defaultdict(set)
     rows = sources.rows_of(files.manifest)
     keys = [f"{source}: {key}" for source, key in rows.select("source", "key").iter_rows()]
     images = sources.vectors.select(rows["row"].to_numpy())
@@ -155,11 +192,23 @@ def no_overlap(files: RunTables, sources: CurrentData, references: CurrentData) 
     checks.append(("images", keys, images, "image", real_images, settings.copy_threshold))
     for what, names, queries, target, gallery, threshold in checks:
         best, _ = _best(queries, gallery, "verify overlap")
-        if over := _over(best, threshold):
+        over = []
+        for at in _over(best, threshold):
+            if account := exceptions.account(
+                names[at], whole=what != "images", copy=target == "image"
+            ):
+                waived[account] |= {
+                    owners[target][n]
+                    for n in _all_over(queries[at : at + 1][0], gallery, threshold)
+                }
+            else:
+                over.append(at)
+        if over:
             yield (
                 f"{len(over):,} {what} are over {threshold:g} against a reference {target}, "
                 f"such as {names[over[0]]} at {best[over[0]]:.4f}."
             )
+    yield from exceptions.too_wide(waived)
 
 
 def _people(real: pl.DataFrame, references: CurrentData) -> pl.DataFrame:
@@ -203,8 +252,19 @@ def _over(scores: Floats, threshold: float) -> list[int]:
     return np.flatnonzero(scores > threshold + ROUNDING).tolist()
 
 
+def _all_over(query: Floats, gallery: Rows, threshold: float) -> list[int]:
+    blocks = (gallery[left : left + BLOCK] @ query for left in range(0, len(gallery), BLOCK))
+    return _over(np.concatenate(list(blocks)), threshold)
+
+
 def _not_in(rows: pl.DataFrame, others: pl.DataFrame, *also: str) -> pl.DataFrame:
     return rows.join(others, on=[*_IMAGE, *also], how="anti")
+
+
+def _undecided(images: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:
+    """The images that none of the decisions is about, on their own or by their identity."""
+    images = images.join(decisions.filter(pl.col("key").is_null()), on=_IDENTITY, how="anti")
+    return images.join(decisions, on=["source", "key"], how="anti")
 
 
 def _repeated(rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:

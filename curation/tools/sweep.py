@@ -9,6 +9,8 @@ import numpy as np
 from curation.algorithms.chance import threshold_for
 from curation.config.messages import validated
 from curation.config.settings import Settings
+from curation.decisions.extension import Extension, decisions_of
+from curation.decisions.resolve import resolve
 from curation.errors import InputError, suggest
 from curation.pipeline.context import Context
 from curation.pipeline.curate import judge
@@ -20,6 +22,7 @@ from curation.pipeline.steps.embed import embed
 from curation.progress import track
 from curation.runs.record import Json
 from curation.runs.run import Run
+from curation.runs.schema import OUTCOMES
 from curation.tools.reopen import reopened
 
 THRESHOLDS = tuple(hundredths / 100 for hundredths in range(30, 71, 5))
@@ -47,6 +50,9 @@ def sweep(
         ]
         _require_unchanged(run, context)
         labels = run.identities.select("source", "identity", "ethnicity", "gender").collect()
+        items = {each.name: each.items for each in context.inputs.sources}
+        decisions = resolve(decisions_of(run), items, f"{OUTCOMES}.parquet")
+        context = replace(context, decisions=decisions, extension=Extension.stored_in(run))
         pool, context = embed(replace(context, supplied=labels))
         kept: Json = {kind: [] for kind in kinds}
         cleaned: dict[str, Any] = {}
@@ -145,6 +151,8 @@ def _notes(run: Run, margin: float, reduced: bool, alarms: Json | None) -> list[
         notes.append("The run has no reference, so overlap with real people was not checked.")
     elif not alarms:
         notes.append(UNMEASURABLE)
+    if run.record.get("decisions") or run.record.get("extends"):
+        notes.append("The run's decisions, and any run that it extends, hold at every threshold.")
     if run.record["labeller"]:
         notes.append(
             "Groups are the run's own labels. An identity that it dropped before labelling stays "

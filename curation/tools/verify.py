@@ -1,7 +1,7 @@
 """`curate verify`: hold a run's files against its inputs as they are now."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from curation.store.memo import Memo
 from curation.store.vectors import Vectors
 from curation.tools import promises
 from curation.tools.reopen import reopened
+from curation.tools.waived import Exceptions, describe
 
 PROMISES = ("budget", "separation", "no_overlap", "accounted_for")
 
@@ -23,6 +24,8 @@ class Verification:
     broken: dict[str, list[str]]
     """For each promise, the ways in which it is broken."""
     overlap_checked: bool
+    waived: dict[str, list[str]] = field(default_factory=dict)
+    """For a promise, the exceptions that people's decisions made to it."""
 
     @property
     def ok(self) -> bool:
@@ -35,6 +38,7 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
     result = Verification(broken, bool(run.references))
     try:
         tables = [run.table(name).collect() for name in ("manifest", "images", "identities")]
+        decisions, waivers = run.decisions.collect(), run.waivers.collect()
         changed = run.changed_files()
     except (InputError, pl.exceptions.PolarsError) as error:
         for promise in PROMISES:
@@ -42,8 +46,13 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
         return result
     if changed:
         broken["accounted_for"].append(f"Changed since it was written: {', '.join(changed)}.")
-    files = promises.RunTables(tables[0], tables[1], tables[2], run.settings)
+    exceptions = Exceptions.of(waivers, decisions)
+    files = promises.RunTables(tables[0], tables[1], tables[2], run.settings, decisions, exceptions)
+    for waiver in waivers.iter_rows(named=True):
+        promise = "separation" if waiver["matched_identity"] else "no_overlap"
+        result.waived.setdefault(promise, []).append(describe(waiver))
     sources, references, blind = _inputs(run, overrides, run.record["model"])
+    sources = sources.regrouped(files.images)
     broken["budget"] += promises.budget(files)
     broken["accounted_for"] += promises.accounted_for(files, sources)
     broken["separation"] += promises.unchecked(files, sources)
@@ -54,7 +63,7 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
         model = run.whereabouts.of_file("model", refine["first_settings"]["model"]).path
         first = refine["first_settings"] | {"model": model}
         inputs = _inputs(run, dict(overrides) | first, refine["first_model"])
-        problems = promises.no_overlap(files, *inputs[:2])
+        problems = promises.no_overlap(files, inputs[0].regrouped(files.images), inputs[1])
         broken["no_overlap"] += [f"By the first round's model: {each}" for each in problems]
     return result
 

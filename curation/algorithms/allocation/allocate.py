@@ -1,11 +1,12 @@
 """How many images each identity gets: as many identities as fit, then the budget spread evenly."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
 
-from curation.algorithms.allocation.fill import Cells, Order, largest, route
+from curation.algorithms.allocation.claims import grant
+from curation.algorithms.allocation.fill import Cells, Order, largest, route, water_fill
 from curation.algorithms.allocation.rules import NUDGE, Rules
 from curation.arrays import Ints, Mask
 from curation.errors import InputError
@@ -14,7 +15,12 @@ __all__ = ["Rules", "allocate"]
 
 
 def allocate(
-    available: Ints, group: Ints, source: Ints, rules: Rules, priority: Callable[[], Ints]
+    available: Ints,
+    group: Ints,
+    source: Ints,
+    rules: Rules,
+    priority: Callable[[], Ints],
+    claims: Sequence[Ints] = (),
 ) -> Ints:
     """The number of distinct images to take from each identity; 0 where there is no room.
 
@@ -23,6 +29,7 @@ def allocate(
         group: Its number in `rules.shares`, or -1 if it is in no balanced group.
         source: Its source's number.
         priority: Gives each identity's rank. Called only if some must be left out.
+        claims: Each is a number of images for each identity. They are met first, and in order.
     """
     usable = rules.usable(available)
     if not usable.any():
@@ -33,13 +40,13 @@ def allocate(
     grid = Cells(group, source, (groups + 1, int(source.max()) + 1))
     _require_every_group(grid.cells(usable).sum(axis=1)[:-1], rules)
     if rules.balance == "identities":
-        usable[group == groups] = 0
+        usable[(group == groups) & (np.sum(claims, axis=0) == 0)] = 0
 
     caps = np.array([rules.source_caps.get(number, 1.0) for number in range(grid.shape[1])])
     supply = grid.cells(usable + rules.repeats * (usable > 0)).sum(axis=0)
     priority = cache(priority)
 
-    def within_caps(choose: Callable[[Ints], Mask]) -> Ints:
+    def within_caps(choose: Callable[[Ints, Ints], Mask]) -> Ints:
         """Caps are shares of the final size, which they lower in turn. Descend until both agree."""
         size = rules.budget
         while True:
@@ -47,8 +54,9 @@ def allocate(
             if (reachable := int(np.minimum(supply, allowed).sum())) < size:
                 size = reachable
                 continue
-            kept = choose(allowed // rules.cost)
-            quota = _spread_images(usable * kept, grid, allowed, rules)
+            granted = grant(claims, usable, grid, allowed, rules, priority)
+            kept = choose(allowed, granted)
+            quota = _spread_images(usable * kept, granted * kept, grid, allowed, rules)
             rows = grid.cells(quota + rules.repeats * kept).sum(axis=0)
             size = int(rows.sum())
             if size == 0:
@@ -56,41 +64,55 @@ def allocate(
             if (rows <= caps * size + NUDGE).all():
                 return quota
 
-    quota = within_caps(lambda room: _choose_identities(usable, grid, room, rules, priority))
+    quota = within_caps(partial(_choose_identities, usable, grid, rules, priority))
     if rules.balance == "identities" and rules.source_caps:
         # Identities leave in whole sets, so the descent can overshoot what the images allow.
-        return within_caps(lambda _: quota > 0)
+        return within_caps(lambda *_: quota > 0)
     return quota
 
 
 def _choose_identities(
-    usable: Ints, grid: Cells, by_source: Ints, rules: Rules, priority: Order
+    usable: Ints, grid: Cells, rules: Rules, priority: Order, allowed: Ints, granted: Ints
 ) -> Mask:
-    one_each = (usable > 0).astype(np.int64)
-    room = min(rules.budget // rules.cost, rules.max_identities or rules.budget)
+    one_each, above = (usable > 0).astype(np.int64), rules.above_minimum(granted)
+    sure, taken = np.sign(granted), grid.cells(above)
+    by_source = (allowed - taken.sum(axis=0)) // rules.cost
+    room = rules.identities_in(rules.budget - int(above.sum()))
+
+    def fill(by_group: Ints) -> Ints:
+        """Those that are sure of a place, and others until each group has its number."""
+        given = grid.cells(sure)
+        short = np.maximum(by_group - given.sum(axis=1), 0)
+        short = water_fill(short, room - int(sure.sum()), lambda: np.arange(len(short)))
+        return sure + grid.fill(one_each - sure, short, by_source - given.sum(axis=0), priority)
+
     if rules.balance == "none":
-        return grid.fill(one_each, np.array([room]), by_source, priority) > 0
+        return fill(np.array([room])) > 0
     if rules.balance == "identities":
         total = min(_balanced_total(grid.cells(one_each)[:-1], by_source, rules), room)
-        return grid.fill(one_each, np.append(rules.split(total), 0), by_source, priority) > 0
+        return fill(np.append(rules.split(total), 0)) > 0
 
-    kept = grid.fill(one_each, np.append(rules.split(room), 0), by_source, priority)
+    left_by_claims = rules.split(rules.budget // rules.cost) - taken.sum(axis=1)[:-1] // rules.cost
+    wanted = np.minimum(rules.split(rules.identities_in(rules.budget)), left_by_claims)
+    kept = fill(np.append(wanted, 0))
     if not kept.any():
         return kept > 0
     # Identities in no group may have the rows that the groups can't use in order to draw level.
-    least = grid.cells(kept)[:-1].sum(axis=1) * rules.cost
+    *least, claimed_outside = grid.cells((rules.cost + above) * kept).sum(axis=1)
     most = grid.cells((usable + rules.repeats) * kept)[:-1].sum(axis=1)
-    spare = rules.budget - np.minimum(rules.split(rules.whole(least).max()), most).sum()
+    level = np.minimum(rules.split(rules.whole(np.array(least)).max()), most)
+    spare = max(rules.budget - claimed_outside - level.sum(), 0)
     outsiders = np.append(np.zeros_like(least), min(spare // rules.cost, room - kept.sum()))
     left = by_source - grid.cells(kept).sum(axis=0)
-    return kept + grid.fill(one_each, outsiders, left, priority) > 0
+    return kept + grid.fill(one_each - kept, outsiders, left, priority) > 0
 
 
-def _spread_images(usable: Ints, grid: Cells, by_source: Ints, rules: Rules) -> Ints:
+def _spread_images(usable: Ints, granted: Ints, grid: Cells, by_source: Ints, rules: Rules) -> Ints:
     """Give each kept identity its minimum, then share out the rest of the budget."""
-    kept = (usable > 0).astype(np.int64)
-    extra = usable - rules.min_images * kept
-    spent = grid.cells(kept) * rules.cost
+    kept, above = (usable > 0).astype(np.int64), rules.above_minimum(granted)
+    least = rules.min_images * kept + above
+    extra = usable - least
+    spent = grid.cells(least + rules.repeats * kept)
     by_source = by_source - spent.sum(axis=0)
     left = rules.budget - int(spent.sum())
     if rules.balance == "images":
@@ -102,7 +124,7 @@ def _spread_images(usable: Ints, grid: Cells, by_source: Ints, rules: Rules) -> 
     # A scramble of the identity's number: no source or group gets all the odd images, and an
     # identity's place doesn't move when another drops out.
     place = np.arange(len(usable)) * 2654435761 % 2**32
-    return rules.min_images * kept + grid.fill(extra, by_group, by_source, lambda: place)
+    return least + grid.fill(extra, by_group, by_source, lambda: place, above)
 
 
 def _even_groups(spent: Ints, extra: Ints, by_source: Ints, left: int, rules: Rules) -> Ints:

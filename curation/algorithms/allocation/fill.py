@@ -26,14 +26,18 @@ def turns(labels: Ints) -> Ints:
     return result
 
 
-def water_fill(capacity: Ints, total: int, place: Order) -> Ints:
-    """Raise everyone to one level, or to their capacity, so that `total` is used."""
+def water_fill(capacity: Ints, total: int, place: Order, start: Ints | int = 0) -> Ints:
+    """Raise everyone from their `start` to one level, or by their capacity, to use up `total`."""
     if capacity.sum() <= total:
         return capacity
-    level = largest(int(capacity.max()), lambda level: np.minimum(capacity, level).sum() <= total)
-    amounts = np.minimum(capacity, level)
+
+    def up_to(level: int) -> Ints:
+        return np.clip(level - start, 0, capacity)
+
+    level = largest(int((capacity + start).max()), lambda level: up_to(level).sum() <= total)
+    amounts = up_to(level)
     if remainder := total - int(amounts.sum()):
-        waiting = np.flatnonzero(capacity > level)
+        waiting = np.flatnonzero(up_to(level + 1) > amounts)
         amounts[waiting[np.argsort(place()[waiting], kind="stable")[:remainder]]] += 1
     return amounts
 
@@ -52,12 +56,16 @@ class Cells:
         sums = np.bincount(cell, amounts, self.shape[0] * self.shape[1])
         return sums.astype(np.int64).reshape(self.shape)
 
-    def fill(self, capacity: Ints, by_group: Ints, by_source: Ints, place: Order) -> Ints:
+    def fill(
+        self, capacity: Ints, by_group: Ints, by_source: Ints, place: Order, start: Ints | int = 0
+    ) -> Ints:
         """Give out as many units as the limits allow, as evenly as they allow."""
-        amounts = capacity.copy()
+        amounts, starts = capacity.copy(), np.broadcast_to(start, capacity.shape)
 
         def limit(members: Ints, to: Ints, total: int) -> None:
-            amounts[members] = water_fill(to[members], total, lambda: place()[members])
+            amounts[members] = water_fill(
+                to[members], total, lambda: place()[members], starts[members]
+            )
 
         for labels, totals in ((self.source, by_source), (self.group, by_group)):
             for label, total in enumerate(totals):

@@ -44,6 +44,13 @@ class Rules:
         most = np.minimum(available, self.max_images or self.budget)
         return np.where(available >= self.min_images, most, 0).astype(np.int64)
 
+    def above_minimum(self, images: Ints) -> Ints:
+        return np.maximum(images - self.min_images, 0)
+
+    def identities_in(self, rows: int) -> int:
+        """The most identities that so many rows may hold."""
+        return min(rows // self.cost, self.max_identities or rows)
+
     def split(self, total: float) -> Ints:
         """Each group's share of `total`, rounded down."""
         shares = np.array(self.shares)

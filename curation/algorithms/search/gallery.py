@@ -84,6 +84,12 @@ class Gallery:
                 over = score > np.float32(threshold)
                 yield start + rows[over], columns[over], score[over]
 
+    def all_pairs(self, queries: Rows, threshold: float) -> Pairs:
+        """`pairs` in one piece, for a few queries."""
+        none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32)
+        rows, columns, score = zip(none, *self.pairs(queries, threshold), strict=True)
+        return np.concatenate(rows), np.concatenate(columns), np.concatenate(score)
+
     def links(self, threshold: float) -> Iterator[tuple[Ints, Ints]]:
         """Every pair of the gallery's own rows that is over the threshold, once, without scores."""
         if len(self.vectors) < 2:

@@ -5,7 +5,7 @@ their most central images, and only if those conflict too is an identity lost. T
 losses are all finite, so the work ends.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -44,6 +44,16 @@ class Conflict(NamedTuple):
     score: float
 
 
+@dataclass(frozen=True)
+class Privileges:
+    pinned: Mask
+    """The images that are never swapped out."""
+    seniority: Ints
+    """Of two identities, the lower is the one that is lost."""
+    excused: Mapping[int, Mapping[int, list[int]]]
+    """By identity and place among the obstacles, the centres that are no conflict."""
+
+
 def steer(
     index: IdentityIndex,
     clean: Mask,
@@ -52,6 +62,7 @@ def steer(
     obstacles: Sequence[Obstacles],
     changed: Ints,
     device: str = "cpu",
+    privileges: Privileges | None = None,
 ) -> list[Conflict]:
     """End every conflict of the changed identities, and return those that cost an identity.
 
@@ -61,7 +72,8 @@ def steer(
         obstacles: First the centres of the pool's chosen images, which are kept up to date, then
             any references'.
     """
-    steering = _Steering(index, clean, ranks, chosen, obstacles)
+    privileges = privileges or Privileges(np.zeros_like(clean), np.zeros(len(index), int), {})
+    steering = _Steering(index, clean, ranks, chosen, obstacles, privileges)
     steering.clear(np.flatnonzero(np.isin(steering.identities, changed)), device)
     obstacles[POOL].centres[steering.identities] = steering.pool.centres
     return steering.lost
@@ -77,13 +89,16 @@ class _Steering:
         ranks: np.ndarray,
         chosen: Mask,
         obstacles: Sequence[Obstacles],
+        privileges: Privileges,
     ) -> None:
+        self.privileges, self.pinned = privileges, privileges.pinned & chosen
         self.index, self.clean, self.ranks, self.chosen = index, clean, ranks, chosen
         self.identities = np.flatnonzero(index.count(chosen))
         self.pool = replace(obstacles[POOL], centres=obstacles[POOL].centres[self.identities])
         self.obstacles = [self.pool, *obstacles[POOL + 1 :]]
         self.sizes, self.quotas = (index.count(mask)[self.identities] for mask in (clean, chosen))
-        self.tries = np.where(self.quotas < self.sizes, TRIES, 0)
+        movable = index.count(self.pinned)[self.identities] < self.quotas
+        self.tries = np.where(movable & (self.quotas < self.sizes), TRIES, 0)
         self.waiting = np.zeros(len(self.identities), bool)
         self.lost: list[Conflict] = []
 
@@ -118,13 +133,15 @@ class _Steering:
         """Those that may be in conflict, each with the nearest centres of all the obstacles."""
         scores = [self._centres(each, block) @ each.centres.T for each in self.obstacles]
         scores[POOL][np.arange(len(block)), block] = -np.inf
+        for row, identity in enumerate(self.identities[block].tolist()):
+            for place, excused in self.privileges.excused.get(identity, {}).items():
+                columns = np.isin(self.identities, excused) if place == POOL else excused
+                scores[place][row, columns] = -np.inf
         close = np.zeros(len(block), bool)
         for each, score in zip(self.obstacles, scores, strict=True):
             close |= score.max(axis=1) > each.threshold - rounding(each.centres.shape[1])
         for at in np.flatnonzero(close):
-            near = [_highest(score[at]) for score in scores]
-            near[POOL] = near[POOL][near[POOL] != block[at]]
-            yield int(block[at]), near
+            yield int(block[at]), [_highest(score[at]) for score in scores]
 
     def _resolve(self, identity: int, near: list[Ints]) -> bool:
         """Take one step against the identity's worst conflict, if it has one."""
@@ -157,7 +174,7 @@ class _Steering:
             Nearby(each.vectors[rows], each.centres[columns], each.threshold)
             for each, columns in zip(self.obstacles, near, strict=True)
         ]
-        choice = swap_clear(self.chosen[rows], nearby)
+        choice = swap_clear(self.chosen[rows], nearby, self.pinned[rows])
         self._take(identity, rows[choice], nearby[POOL].images[choice])
 
     def _fall_back(self, conflict: Conflict, sides: list[int]) -> bool:
@@ -173,7 +190,10 @@ class _Steering:
         return True
 
     def _lose(self, conflict: Conflict, sides: list[int]) -> None:
-        loser, *winner = sorted(sides, key=lambda side: (self.sizes[side], -side))
+        seniority = self.privileges.seniority[self.identities[sides]]
+        loser, *winner = np.array(sides)[
+            np.lexsort((np.negative(sides), self.sizes[sides], seniority))
+        ]
         match = int(self.identities[winner[0]]) if winner else conflict.match
         self.lost.append(conflict._replace(identity=int(self.identities[loser]), match=match))
         self.chosen[self._rows(loser)] = False
@@ -186,9 +206,8 @@ class _Steering:
 
     def _most_central(self, identity: int) -> Ints:
         rows = self._rows(identity)
-        return rows[
-            image_ranks(self.pool.vectors[rows[None]], "central")[0] < self.quotas[identity]
-        ]
+        ranks = image_ranks(self.pool.vectors[rows[None]], "central")[0]
+        return np.sort(rows[np.lexsort((ranks, ~self.pinned[rows]))][: self.quotas[identity]])
 
     def _rows(self, identity: int) -> Ints:
         return self.index.rows(self.identities[[identity]], self.clean)
@@ -206,4 +225,5 @@ def _scores(centres: Floats, centre: Floats) -> Floats:
 
 def _highest(scores: Floats) -> Ints:
     count = min(NEAREST, len(scores))
-    return np.sort(np.argpartition(scores, -count)[-count:])
+    highest = np.sort(np.argpartition(scores, -count)[-count:])
+    return highest[np.isfinite(scores[highest])]

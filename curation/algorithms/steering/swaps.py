@@ -46,19 +46,21 @@ class Nearby:
         return np.maximum(scores - (self.threshold - CLEARANCE), 0).sum(axis=2)
 
 
-def swap_clear(chosen: Mask, nearby: Sequence[Nearby]) -> Mask:
+def swap_clear(chosen: Mask, nearby: Sequence[Nearby], pinned: Mask | np.bool_ = np.False_) -> Mask:
     """Swap images until the choice is clear or stops improving. Earlier images are preferred.
 
     The first swap is made even if it is for the worse: that hands the conflict to a neighbour,
     who may have more room. The cost is linear in the images, which are swapped in bundles when
-    there are many.
+    there are many. Those that are `pinned` stay.
     """
-    bundle = max(min(chosen.sum(), (~chosen).sum()) // CANDIDATES, 1)
+    bundle = max(min(np.count_nonzero(chosen & ~pinned), (~chosen).sum()) // CANDIDATES, 1)
     chosen, least = chosen.copy(), np.inf
     for _ in range(MOST_STEPS):
         order = np.argsort(np.sum([each.blame(chosen) for each in nearby], axis=0), kind="stable")
-        leaving = order[chosen[order]][::-1][: CANDIDATES * bundle].reshape(-1, bundle)
+        leaving = order[(chosen & ~pinned)[order]][::-1][: CANDIDATES * bundle].reshape(-1, bundle)
         entering = order[~chosen[order]][: CANDIDATES * bundle].reshape(-1, bundle)
+        if not len(leaving):
+            break
         excess = np.sum([each.excess_after(chosen, leaving, entering) for each in nearby], axis=0)
         if excess.min() >= least:
             break

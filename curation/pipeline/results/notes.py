@@ -7,6 +7,8 @@ import polars as pl
 from curation.algorithms.chance import unique_share
 from curation.pipeline.limits import group_name
 from curation.pipeline.results.chance import TOLERABLE
+from curation.pipeline.results.decided import decision_notes
+from curation.pipeline.results.extended import extension_notes
 from curation.runs.run import Run
 from curation.runs.wording import plural
 
@@ -22,6 +24,8 @@ def notes(run: Run) -> Iterator[str]:
         yield "These faces are drawn, and they and their model are for demonstration only."
     if not record["references"]:
         yield "No reference was given, so overlap with real people was not checked."
+    yield from decision_notes(record)
+    yield from extension_notes(record)
     for each in record["references"]:
         if each["strays"]:
             yield (

@@ -9,6 +9,8 @@ import polars as pl
 from curation.datasets.loaded import LoadedDataset
 from curation.pipeline.context import Context
 from curation.pipeline.results.chance import measure_chance
+from curation.pipeline.results.decided import count_decisions
+from curation.pipeline.results.extended import count_extension
 from curation.pipeline.results.findings import findings
 from curation.pipeline.results.notes import notes
 from curation.pipeline.results.preview import rates
@@ -91,6 +93,8 @@ def make_record(
         "references": [reference(*each) for each in enumerate(context.inputs.references)],
         "separation": verdicts.separation,
         "counts": _counts(folder, identities, job.settings.repeat_central),
+        "decisions": count_decisions(folder) if context.decisions.height else None,
+        "extends": count_extension(folder, context.extension) if context.extension else None,
         "chance": measure_chance(verdicts, context),
         "findings": [],
         "notes": [],

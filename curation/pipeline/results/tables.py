@@ -13,6 +13,8 @@ from curation.arrays import Floats, Ints
 from curation.pipeline.context import Context
 from curation.pipeline.limits import group_numbers, rules_of
 from curation.pipeline.pool import Pool
+from curation.pipeline.results.decided import identity_decisions, image_decisions
+from curation.pipeline.results.extended import labels
 from curation.pipeline.verdicts import Fates, Verdicts
 from curation.runs.reasons import Reason
 
@@ -30,20 +32,21 @@ class Tables:
 
     @cached_property
     def identities(self) -> pl.DataFrame:
-        """In the order of their names, and so of their labels."""
-        index, verdicts, selected = self.pool.index, self.verdicts, pl.col("status") == "selected"
+        """In the order of their names."""
+        index, verdicts = self.pool.index, self.verdicts
         return (
             self.pool.identities.hstack(verdicts.labels)
             .hstack(self._columns(verdicts.identities))
             .hstack(self.context.memo.cached(("portraits", self.pool.fingerprint), self._portraits))
             .with_columns(
+                decision=identity_decisions(self.pool),
                 images=index.sizes,
                 clean_images=index.count(verdicts.images.clean),
                 selected_images=index.count(verdicts.images.with_status("selected")),
                 reference_similarity=self._reference_similarity(),
             )
+            .with_columns(label=labels(self.pool, verdicts.identities.with_status("selected")))
             .sort("listed")
-            .with_columns(label=pl.when(selected).then(selected.cum_sum().cast(pl.Int32) - 1))
         )
 
     def images(self) -> Iterator[pl.DataFrame]:
@@ -56,6 +59,7 @@ class Tables:
             yield (
                 self._named(rows)
                 .hstack(self._columns(fates))
+                .hstack(image_decisions(self.pool, rows))
                 .with_columns(
                     copy_checked=verdicts.copy_checked[rows],
                     identity_similarity=verdicts.identity_similarity[rows],
@@ -75,7 +79,7 @@ class Tables:
             repeat=False,
         )
         if not (copies := self.context.settings.repeat_central):
-            return manifest
+            return manifest.sort("label", maintain_order=True)
         central = pl.col("centre_similarity").rank("ordinal", descending=True).over("label") == 1
         repeats = manifest.filter(central).with_columns(repeat=True)
         return pl.concat([manifest, *[repeats] * copies]).sort("label", "key", "repeat")
@@ -117,7 +121,10 @@ class Tables:
 
     def _columns(self, fates: Fates) -> pl.DataFrame:
         table = _REASONS[fates.reason].with_columns(
-            score=fates.score, threshold=fates.threshold, row=np.arange(len(fates.reason))
+            score=fates.score,
+            threshold=fates.threshold,
+            overruled=_REASONS["reason"].extend_constant(None, 1).gather(fates.overruled),
+            row=np.arange(len(fates.reason)),
         )
         matched = pl.concat(self._matches(fates), how="diagonal")
         matched = matched.select("row", pl.exclude("row").name.prefix("matched_"))

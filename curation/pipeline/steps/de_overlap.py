@@ -8,6 +8,7 @@ from curation.pipeline.context import Context
 from curation.pipeline.overlap_check import OverlapCheck
 from curation.pipeline.pool import Pool
 from curation.pipeline.verdicts import Fates, Verdicts
+from curation.pipeline.waivers import unwaived
 from curation.runs.reasons import Reason
 
 
@@ -19,9 +20,10 @@ def de_overlap(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
     for check in context.checks:
         # What cleaning dropped may be a real person, and that is the graver finding.
         dropped = images.with_status("low_quality", "outlier") | (images.reason == Reason.NEAR_COPY)
-        rows = np.flatnonzero(images.undecided | dropped)
+        rows, reason = np.flatnonzero(images.undecided | dropped), Reason.IMAGE_NEAR_REFERENCE
         matches = check.nearest_people().at(rows)
-        _drop_matched(images, rows, matches, check, Reason.IMAGE_NEAR_REFERENCE)
+        matches = unwaived(matches, rows, check.pool.vectors.select(rows), reason, check, verdicts)
+        _drop_matched(images, rows, matches, check, reason)
     recheck(np.flatnonzero(pool.index.count(images.undecided) != before), pool, verdicts, context)
     return verdicts
 
@@ -36,8 +38,10 @@ def recheck(moved: Ints, pool: Pool, verdicts: Verdicts, context: Context) -> No
 def _drop_near_centres(which: Ints, verdicts: Verdicts, context: Context) -> None:
     for check in context.checks:
         which, pool = which[verdicts.identities.undecided[which]], check.pool
-        matches = check.nearest(pool.index.centres(pool.vectors, verdicts.images.undecided, which))
-        _drop_matched(verdicts.identities, which, matches, check, Reason.CENTRE_NEAR_REFERENCE)
+        centres = pool.index.centres(pool.vectors, verdicts.images.undecided, which)
+        reason = Reason.CENTRE_NEAR_REFERENCE
+        matches = unwaived(check.nearest(centres), which, centres, reason, check, verdicts)
+        _drop_matched(verdicts.identities, which, matches, check, reason)
 
 
 def _drop_matched(

@@ -17,6 +17,7 @@ from curation.pipeline.false_alarms import thresholds_for
 from curation.pipeline.overlap_check import OverlapCheck
 from curation.pipeline.pilot import float32_is_quicker
 from curation.pipeline.pool import Pool, make_pool
+from curation.pipeline.regroup import regroup
 
 
 def embed(context: Context) -> tuple[Pool, Context]:
@@ -63,6 +64,7 @@ def _in_float32(settings: Settings) -> Settings:
 
 def _pooled(context: Context, earlier: Sequence[OverlapCheck]) -> tuple[Pool, Context]:
     pool = make_pool(context.inputs.sources, with_failures=True)
+    pool = regroup(pool, context.decisions, context.extension)
     if not context.inputs.references:
         return pool, context
     references = make_pool(context.inputs.references, with_failures=False)

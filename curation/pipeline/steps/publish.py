@@ -14,6 +14,7 @@ from curation.errors import InputError
 from curation.images.originals import Originals, changed_during_run
 from curation.pipeline.context import Context
 from curation.pipeline.pool import Pool
+from curation.pipeline.results.decided import outcomes, waivers
 from curation.pipeline.results.evidence import gather
 from curation.pipeline.results.record import make_record
 from curation.pipeline.results.tables import Tables
@@ -25,7 +26,7 @@ from curation.report.page import write_report
 from curation.runs.matches import matches_of, without_names
 from curation.runs.record import RunRecord, save_record
 from curation.runs.run import Run
-from curation.runs.schema import MATCHES, write_table
+from curation.runs.schema import EXTENDED, MATCHES, OUTCOMES, WAIVERS, write_table
 from curation.sources import Listing, open_source
 
 
@@ -66,6 +67,11 @@ def _write_tables(folder: Path, tables: Tables) -> None:
     write(MATCHES, [matches_of(pl.concat(matched[1:]), matched[0]).collect()])
     if context.settings.balance != "none":
         write("shortfall", [tables.shortfall()])
+    if context.decisions.height:
+        write(OUTCOMES, [outcomes(folder, context.decisions)])
+        write(WAIVERS, [waivers(tables.pool, tables.verdicts, context)])
+    if context.extension:
+        write(EXTENDED, [context.extension.selection])
 
 
 def _require_unchanged(source: LoadedDataset, selected: pl.DataFrame) -> None:
@@ -93,6 +99,7 @@ def _nothing_left(tables: Tables) -> str:
         "too_few_images": "Lower --min-images, or check that each folder is one identity.",
         "reference_overlap": "Is the source a copy of the reference?",
         "outlier": "Check that each folder is one identity, and that --model suits these faces.",
+        "dropped_by_user": "Check the decisions file.",
         "no_face": "If the images are aligned crops, pass --align never.",
         "low_quality": "--quality off keeps such images.",
     }

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
 
 from curation import extras
 from curation.algorithms.cleaning.clean import MAX_IMAGES_PER_IDENTITY
@@ -10,14 +13,18 @@ from curation.datasets.inputs import Inputs
 from curation.datasets.loaded import LoadedDataset
 from curation.datasets.supplied_labels import supplied_labels
 from curation.datasets.workers import Workers
-from curation.decisions.file import read_decisions
+from curation.decisions.extension import Extension, decisions_of
+from curation.decisions.file import Decision, read_decisions
+from curation.decisions.resolve import resolve
 from curation.errors import InputError
 from curation.files.guard import Output, guard
 from curation.models.devices import resolve_device
 from curation.pipeline.context import Context
 from curation.pipeline.looking import narrowed
-from curation.pipeline.run_id import run_id
+from curation.pipeline.run_id import own_id
 from curation.pipeline.steps.label import labeller_for
+from curation.runs.run import Run
+from curation.runs.schema import OUTCOMES
 
 
 def read(job: Job, workers: Workers, outputs: Sequence[Output]) -> Context:
@@ -27,22 +34,46 @@ def read(job: Job, workers: Workers, outputs: Sequence[Output]) -> Context:
     if not workers.remote:
         resolve_device(settings.device)
     pairs = _check_pairs(job.refine, [*outputs, *settings.store]) if job.refine else None
-    decisions = read_decisions(settings.decisions) if settings.decisions else []
+    extended = _extended(settings.extend) if settings.extend else None
+    decisions, origin = _decisions(settings.decisions, extended)
     inputs = Inputs.read(job.sources, job.references, settings, workers, outputs)
     for source in inputs.sources:
         _check_source(source, inputs.references)
     if job.refine:
         _check_refinable(inputs, job.refine)
-    inputs = replace(inputs, sources=narrowed(inputs.sources, settings))
+    items = {each.name: each.items for each in inputs.sources}
+    resolved = resolve(decisions, items, origin)
+    extension = Extension.of(extended) if extended else None
+    needed = [resolved.filter(pl.col("action") != "drop")]
+    if extension:
+        extension.require_shared_images(items)
+        needed.append(extension.selection)
+    keys = pl.concat(each.select("source", "key") for each in needed)
+    inputs = replace(inputs, sources=narrowed(inputs.sources, settings, keys))
     supplied = supplied_labels(inputs.sources, settings)
     labeller = labeller_for(inputs, supplied, settings)
-    context = Context(
-        job, inputs, workers, supplied=supplied, labeller=labeller, decisions=decisions
-    )
+    context = Context(job, inputs, workers, supplied=supplied, labeller=labeller)
+    context = replace(context, decisions=resolved, extension=extension)
     for each in inputs.references:
         # For `curate verify`, which can then tell a reference that grew from one that was replaced.
         context.memo.cached(("content", each.fingerprint), each.contents)
-    return replace(context, run_id=run_id(context, pairs))
+    return replace(context, own_id=own_id(context, pairs))
+
+
+def _extended(location: str) -> Run:
+    try:
+        return Run.open(location)
+    except InputError as error:
+        raise InputError(f"--extend: {error}") from None
+
+
+def _decisions(file: Path | None, extended: Run | None) -> tuple[list[Decision], str]:
+    """The decisions, and what messages call their file. An extended run hands its own on."""
+    if file:
+        return read_decisions(file), str(file)
+    if extended:
+        return decisions_of(extended), str(extended.location / f"{OUTCOMES}.parquet")
+    return [], ""
 
 
 def _check_source(source: LoadedDataset, references: Sequence[LoadedDataset]) -> None:

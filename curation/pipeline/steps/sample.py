@@ -33,8 +33,8 @@ def sample(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
         ranks[standing] = coverage.priority(verdicts.centres[standing], settings.choose)
         return ranks
 
-    def quotas(available: Ints) -> Ints:
-        return allocate(available, group, pool.dataset_of, rules, priority)
+    def quotas(available: Ints, claims: list[Ints]) -> Ints:
+        return allocate(available, group, pool.dataset_of, rules, priority, claims)
 
     selection = Selection(pool, verdicts, context, quotas)
     selection.settle()

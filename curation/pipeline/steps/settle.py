@@ -1,7 +1,8 @@
 """Select images, then fix the selection until it keeps every promise.
 
 Sampling moves centres and the copy check removes images, so each can undo a check already
-made. Only what is dropped for good gives the checks new work, so the loop ends.
+made. Only what is dropped, waived or unpinned for good gives the checks new work, so the loop
+ends.
 """
 
 from collections.abc import Callable
@@ -10,13 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from curation.algorithms.image_choice import image_ranks
-from curation.algorithms.steering.steer import POOL, Obstacles, steer
+from curation.algorithms.steering.steer import POOL, Conflict, Obstacles, steer
 from curation.arrays import Ints, Mask
 from curation.pipeline.context import Context
 from curation.pipeline.pool import Pool
+from curation.pipeline.precedence import claims, privileges_of, to_hold_out
 from curation.pipeline.steps.de_overlap import recheck
 from curation.pipeline.steps.separate import compete_again
-from curation.pipeline.verdicts import Verdicts
+from curation.pipeline.verdicts import Verdicts, Waiver
+from curation.pipeline.waivers import unwaived, waive
 from curation.runs.reasons import Reason
 
 
@@ -27,8 +30,8 @@ class Selection:
     pool: Pool
     verdicts: Verdicts
     context: Context
-    quotas: Callable[[Ints], Ints]
-    """From each identity's available images to the number that it gets."""
+    quotas: Callable[[Ints, list[Ints]], Ints]
+    """From each identity's available images, and the claims on them, to the number that it gets."""
 
     def __post_init__(self) -> None:
         self.vectors, self.index = self.pool.vectors, self.pool.index
@@ -36,6 +39,9 @@ class Selection:
         images, identities = len(self.vectors), len(self.index)
         self.chosen: Mask = np.zeros(images, bool)
         self.held_out: Ints = np.empty(0, np.int64)
+        self._standing = self.pool.rulings.images.standing
+        self._pins = self._standing.copy()
+        """Above 0 for an image that steering must leave chosen."""
         self._rank = np.zeros(images, np.int32)
         self._ranked = np.zeros(identities, bool)
         self._unchecked = np.zeros(identities, bool)
@@ -53,10 +59,11 @@ class Selection:
         rule = settings.choose_images
         central_first = settings.repeat_central > 0 or settings.max_images == 1
         available = self.index.count(clean) * self.identities.undecided
-        self.held_out = np.flatnonzero(available >= 2)[: settings.holdout]
+        claimed = claims(self.pool, clean)
+        self.held_out = to_hold_out(available >= 2, claimed, self.pool)[: settings.holdout]
         offered = available.copy()
         offered[self.held_out] = 0
-        quota = self.quotas(offered)
+        quota = self.quotas(offered, claimed)
         quota[self.held_out] = available[self.held_out]
 
         unranked = np.flatnonzero((quota > 0) & (quota < available) & ~self._ranked)
@@ -68,7 +75,9 @@ class Selection:
         rows = self.index.rows(stale, clean)
         owner = self.index.owner[rows]
         # What is chosen already comes first, since it may have been chosen to clear a conflict.
-        rows = rows[np.lexsort((self._rank[rows], ~self.chosen[rows], owner))]
+        rows = rows[
+            np.lexsort((self._rank[rows], ~self.chosen[rows], -self._standing[rows], owner))
+        ]
         self.chosen[rows] = np.arange(len(rows)) - np.searchsorted(owner, owner) < quota[owner]
         self._unchecked[stale] = True
 
@@ -77,8 +86,10 @@ class Selection:
         rows = np.flatnonzero(self.chosen & ~self.verdicts.copy_checked)
         for check in self.context.checks:
             self.verdicts.copy_checked[rows] = True
-            (match, score, _), limit = check.nearest_images(rows), check.copy_threshold
-            over, reason = score > np.float32(limit), Reason.COPY_OF_REFERENCE
+            limit, reason = check.copy_threshold, Reason.COPY_OF_REFERENCE
+            found, vectors = check.nearest_images(rows), check.pool.vectors.select(rows)
+            match, score, _ = unwaived(found, rows, vectors, reason, check, self.verdicts)
+            over = score > np.float32(limit)
             self.images.assign(rows[over], reason, score[over], limit, image=match[over])
             rows = rows[~over]
         self._drop_shared()
@@ -101,7 +112,7 @@ class Selection:
         _, which, counts = np.unique(self.pool.vector_hashes[rows], False, True, True)
         rows, which = rows[counts[which] > 1], which[counts[which] > 1]
         nearness = self.index.centre_similarity(self.vectors, rows, self.verdicts.centres)
-        order = np.lexsort((-nearness, which))
+        order = np.lexsort((-nearness, -self._standing[rows], which))
         rows, which = rows[order], which[order]
         keeper = rows[np.searchsorted(which, which)]
         self.images.assign(rows[rows != keeper], Reason.SAME_IMAGE, 1, image=keeper[rows != keeper])
@@ -116,21 +127,30 @@ class Selection:
         checks, clean = self.context.checks, self.images.undecided
         obstacles = [Obstacles(self.vectors, self._centres, self.context.identity_threshold)]
         obstacles += [Obstacles(c.pool.vectors, c.people.centres, c.threshold) for c in checks]
-        lost = steer(
-            self.index, clean, self._rank, self.chosen, obstacles, changed, self.context.device
-        )
-        for identity, place, match, score in lost:
-            limit = obstacles[place].threshold
-            if place == POOL:
-                self.identities.assign(
-                    identity, Reason.SELECTION_NEAR_IDENTITY, score, limit, match
-                )
-            else:
-                who = checks[place - 1].who(np.array(match))
-                self.identities.assign(
-                    identity, Reason.SELECTION_NEAR_REFERENCE, score, limit, *who
-                )
-        self._reopen(np.array([each.identity for each in lost], np.int64))
+        privileges = privileges_of(self._pins > 0, self.pool, self.verdicts, checks)
+        state = self.index, clean, self._rank, self.chosen
+        lost = steer(*state, obstacles, changed, self.context.device, privileges)
+        gone = [each.identity for each in lost if self._lose(each, obstacles[each.obstacles])]
+        self._reopen(np.array(gone, np.int64))
+        return True
+
+    def _lose(self, conflict: Conflict, obstacles: Obstacles) -> bool:
+        """Drop an identity, unless a decision waives the conflict or it has images to unpin."""
+        identity, place, match, score = conflict
+        reason, who = Reason.SELECTION_NEAR_IDENTITY, (np.array(match), np.array(-1))
+        if place != POOL:
+            reason, who = (
+                Reason.SELECTION_NEAR_REFERENCE,
+                self.context.checks[place - 1].who(who[0]),
+            )
+        waiver = Waiver(identity, -1, reason, int(who[0]), score, obstacles.threshold)
+        if waive(waiver, self.pool, self.verdicts):
+            return False
+        pins = self._pins[self.index.starts[identity] : self.index.starts[identity + 1]]
+        if pins.any():
+            pins[pins == pins[pins > 0].min()] = 0
+            return False
+        self.identities.assign(identity, reason, score, obstacles.threshold, *who)
         return True
 
     def _reopen(self, changed: Ints) -> None:
