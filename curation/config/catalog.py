@@ -17,7 +17,7 @@ from curation.config.recipe import (
     locate,
     with_located_files,
 )
-from curation.config.settings import Align, Colours, Dataset, Settings, Strict
+from curation.config.settings import Align, Colours, Dataset, Depth, Settings, Strict
 from curation.config.yaml_file import YamlFile
 from curation.errors import InputError, suggest
 from curation.files.urls import Place, as_place
@@ -40,6 +40,7 @@ class DatasetEntry(Strict):
     """A folder, file, glob or URL. A relative path starts at the catalog's folder."""
     align: Align | None = None
     colours: Colours | None = None
+    identity_depth: Depth | None = None
     description: str = ""
 
 
@@ -159,7 +160,8 @@ class Catalog:
                 problem = f"'{name}' is not declared under {section}. {suggest(name, entries)}"
                 self._refuse(("recipes", recipe, role), problem)
             entry, path = entries[name], locate(entries[name].path, self.path.parent)
-            datasets.append(Dataset(name=name, path=path, align=entry.align, colours=entry.colours))
+            own = entry.model_dump(exclude={"path", "description"})
+            datasets.append(Dataset(name=name, path=path, **own))
         return datasets
 
     def _settings(self, name: str, recipe: Recipe, overrides: Mapping[str, Any]) -> Settings:

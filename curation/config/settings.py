@@ -23,6 +23,7 @@ MIRRORS = "mirrors"
 
 Align = Literal["auto", "always", "never"]
 Colours = Literal["auto", "natural", "swapped"]
+Depth = Annotated[int, Field(ge=-64, le=64)]
 Ethnicity = Literal["asian", "black", "indian", "white", "other"]
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -61,6 +62,9 @@ class EmbedSettings(Strict):
     """auto aligns images that are off the ArcFace template. never takes them as aligned."""
     colours: Colours = "auto"
     """swapped mends images stored with red and blue exchanged. natural skips the check."""
+    identity_depth: Depth | None = None
+    """How many folders from a source's top name a person: 1 for person/clip/frame.jpg. -1 takes the
+    last folder alone, and 0 the file's name. Default: labels beside the images, or all folders."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where models and searches run. cuda fails unless CUDA is really active."""
     precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
@@ -124,6 +128,8 @@ class Settings(EmbedSettings):
     """Two parts of an identity less alike than this are two people. 0 parts nobody."""
     max_stranger_similarity: float = Field(0.7, gt=0, le=1)
     """Stop if strangers' median similarity is over this, the sign of a misfed model."""
+    check_identities: bool = True
+    """Stop if a sample shows that a source's identities are not people."""
 
     identity_threshold: float = Field(0.5, gt=0, le=1)
     """Identities whose centres are over this are one person. Lower keeps fewer."""
@@ -223,3 +229,5 @@ class Dataset(Strict):
     """Overrides the run's `align` for this dataset."""
     colours: Colours | None = None
     """Overrides the run's `colours` for this dataset."""
+    identity_depth: Depth | None = None
+    """Overrides the run's `identity_depth`, which itself never applies to a reference."""

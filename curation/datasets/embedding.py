@@ -11,6 +11,7 @@ import polars as pl
 from curation.config.settings import EmbedSettings
 from curation.datasets.crops import CalibrationFaces
 from curation.datasets.feed import embed_on_worker, feed
+from curation.datasets.identity_check import identity_sample
 from curation.datasets.loaded import LoadedDataset
 from curation.datasets.reading import sample_of
 from curation.datasets.workers import Workers, in_processes
@@ -52,12 +53,12 @@ class EmbeddingWork:
         return sum(each.newly_embedded for each in self._looked_up.values())
 
     def trials(self) -> Iterator[LoadedDataset]:
-        """A small sample of each large dataset, to show a misfed model before hours are spent."""
+        """A small sample of each large dataset, to show a fault before hours are spent."""
         for each in self._looked_up.values():
             if each.newly_embedded > 20 * TRIAL_SIZE:
-                yield self.embedded(
-                    replace(each, items=sample_of(each.items.filter(~each.passed_over), TRIAL_SIZE))
-                )
+                items = each.items.filter(~each.passed_over)
+                sample = pl.concat([sample_of(items, TRIAL_SIZE), identity_sample(items)])
+                yield self.embedded(replace(each, items=sample.unique("key", maintain_order=True)))
 
     def complete(self, dataset: LoadedDataset) -> LoadedDataset:
         """One of the datasets, with all its embeddings."""
@@ -90,8 +91,9 @@ class EmbeddingWork:
     def _batches(self, originals: Originals, rows: pl.DataFrame) -> Iterator[Batch]:
         runtime, cache = self.runtime, self.settings.cache_folder
         if self.workers.remote:
+            originals, slices = originals.dealt(rows, IMAGES_PER_TASK[runtime.device])
             task = partial(embed_on_worker, self.model, runtime, cache, originals)
-            yield from self.workers.map(task, rows.iter_slices(IMAGES_PER_TASK[runtime.device]))
+            yield from self.workers.map(task, slices)
             return
         embedder = self._embedder
         hungry = runtime.device == "cuda" and rows.height > WORTH_PROCESSES

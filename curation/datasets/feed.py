@@ -38,7 +38,8 @@ def feed(originals: Originals, rows: pl.DataFrame, workers: Workers, size: int) 
         slots = [
             Path(folder, str(n)) if workers.processes else None for n in range(workers.ahead() + 2)
         ]
-        work = zip(cycle(slots), rows.iter_slices(step))
+        originals, slices = originals.dealt(rows, step)
+        work = zip(cycle(slots), slices)
         parts = zip(cycle(slots), workers.map(partial(_crop_into, originals), work))
         while True:
             batch, filled = [], 0

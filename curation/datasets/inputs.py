@@ -41,8 +41,9 @@ class Inputs:
         check_colours: bool = True,
     ) -> Self:
         """`outputs`, and more `files` that the command reads, are for the guard."""
+        sources = [_with_depth(each, settings.identity_depth) for each in sources]
         opened = [
-            (each, open_source(each.path, reference=real))
+            (each, open_source(each.path, reference=real, identity_depth=each.identity_depth))
             for datasets, real in ((references, True), (sources, False))
             for each in sorted(datasets, key=lambda dataset: dataset.name)
         ]
@@ -93,6 +94,11 @@ def embed_alone(
         except NoIdentitiesError:
             inputs = Inputs.read([], [dataset], *rest, check_colours=False)
         return inputs.embedded(settings, workers)
+
+
+def _with_depth(source: Dataset, depth: int | None) -> Dataset:
+    own = source.identity_depth
+    return source.model_copy(update={"identity_depth": depth if own is None else own})
 
 
 def _only_model(

@@ -1,6 +1,7 @@
 """An image file's bytes to upright 8-bit RGB, whole or not at all."""
 
 import io
+import math
 import re
 import warnings
 from typing import NamedTuple
@@ -39,6 +40,14 @@ def decode(data: bytes | None) -> Decoded | None:
         raise
     except Exception:  # Pillow's plugins raise a dozen types on bad bytes.
         return None
+
+
+def is_too_large(data: bytes) -> bool:
+    """Whether its header gives more than `MAX_PIXELS`."""
+    try:
+        return math.prod(Image.open(io.BytesIO(data), formats=FORMATS).size) > MAX_PIXELS
+    except Exception as error:
+        return isinstance(error, Image.DecompressionBombError)
 
 
 def _decode(data: bytes) -> Decoded | None:

@@ -1,11 +1,15 @@
 """A dataset's files, read again and held to the content that was seen first."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
 
 from curation.errors import CurationError, InputError
 from curation.files.hashing import content_hash
 from curation.images.prepare import Preparation
+from curation.sources.handover import hand_over
 from curation.sources.listing import Located, Reader, fields
 
 
@@ -30,6 +34,11 @@ class Originals:
     reader: Reader
     preparation: Preparation
     changed: Callable[[str, str], CurationError] = changed_during_run
+
+    def dealt(self, rows: pl.DataFrame, size: int) -> tuple[Self, Iterator[pl.DataFrame]]:
+        """Slices of the rows for workers, and what reads those."""
+        reader, slices = hand_over(self.reader, rows, size)
+        return replace(self, reader=reader), slices
 
     def read(self, rows: Located) -> list[bytes | None]:
         """The files of some of a listing's rows, which have the `content_hash` to expect."""

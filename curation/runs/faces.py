@@ -46,7 +46,8 @@ class Faces:
             path = self.run.whereabouts.of_dataset(name).path
             reference = name in [each["name"] for each in self.run.record["references"]]
             with self.run.whereabouts.tracing_paths():
-                listing = open_source(path, reference=reference)
+                depth = self.run.entry(name).get("identity_depth")
+                listing = open_source(path, reference=reference, identity_depth=depth)
                 if not isinstance(listing, Listing):
                     raise InputError(f"{path} is an embedding table, and has no images.")
             self._listings[name] = listing if reference else self._as_in_run(name, listing)

@@ -22,6 +22,7 @@ class DatasetRecord(TypedDict):
     """Relative to the run, if the run carries it."""
     align: Literal["auto", "always", "never"] | None
     colours: Literal["auto", "natural", "swapped"] | None
+    identity_depth: NotRequired[int | None]
     kind: str
     fingerprint: str
     images: int

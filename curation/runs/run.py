@@ -195,7 +195,13 @@ class Run:
 
     def _dataset(self, entry: DatasetRecord) -> Dataset:
         name, path = entry["name"], self.whereabouts.of_dataset(entry["name"]).path
-        return Dataset(name=name, path=path, align=entry["align"], colours=entry["colours"])
+        return Dataset(
+            name=name,
+            path=path,
+            align=entry["align"],
+            colours=entry["colours"],
+            identity_depth=entry.get("identity_depth"),
+        )
 
 
 def owned(folder: Path) -> set[str] | None:

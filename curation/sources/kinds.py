@@ -24,7 +24,8 @@ _BY_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in
 
 _MAGIC = {
     "tar": rb".{257}ustar",
-    "image": rb"\xff\xd8\xff|\x89PNG|RIFF.{4}WEBP|GIF8[79]a|II\*\0|MM\0\*|BM.{4}\0{4}|P[1-6]\s",
+    "image": rb"\xff\xd8\xff|\x89PNG|RIFF.{4}WEBP|GIF8[79]a|II\*\0|MM\0\*|BM.{4}\0{4}|P[1-6]\s"
+    rb"|.{4}ftypavi[fs]|\0{3}\x0cjP  ",
     "zip": rb"PK(\x03\x04|\x05\x06)",
     "recordio": rb"\x0a\x23\xd7\xce",
     "parquet": rb"PAR1",

@@ -5,6 +5,8 @@ import polars as pl
 from curation.errors import InputError, NoIdentitiesError
 from curation.progress import log
 
+BY_PATHS = ("folder", "zip", "tar")
+"""The kinds of listing whose identities `identity_depth` can change."""
 MOST_OF_A_PERSON = 1000
 """A reference with more images than this in its average folder has no identities."""
 
@@ -18,7 +20,8 @@ _ETHNICITY = (
     r"(?:(?:east|south|southeast)[ _-]?)?asian|black|african|indian|white|caucasian|other"
     r"|middle[ _-]?eastern|latino(?:[ _-]?hispanic)?|hispanic"
 )
-_GROUP = rf"(?i)(?:^|/)(?P<ethnicity>{_ETHNICITY})(?:[/_ -](?P<gender>female|male))?/[^/]+/"
+_GROUP_FOLDERS = rf"(?i)(?:^|/)(?P<ethnicity>{_ETHNICITY})(?:[/_ -](?P<gender>female|male))?"
+_GROUP = f"{_GROUP_FOLDERS}/[^/]+/"
 
 
 def with_identities(
@@ -49,7 +52,8 @@ def with_identities(
         raise NoIdentitiesError(
             f"{where} holds {len(paths):,} images, but no identities can be found in their paths. "
             "Put each person's images in a folder of their own, name the files "
-            "<identity>_<n>.png, or give a CSV list with the columns path and identity."
+            "<identity>_<n>.png, or give a CSV list with the columns path and identity. "
+            "--identity-depth says which folders are people."
         )
     return images.with_columns(
         *labels, key=paths, identity=pl.lit(None, pl.String) if identities is None else identities
@@ -108,6 +112,10 @@ def labels_in(paths: pl.Series) -> pl.DataFrame:
 def is_group(folder: str) -> bool:
     """Whether a folder's name is a label."""
     return pl.Series([f"{folder}/0/"]).str.contains(_GROUP).item()
+
+
+def ends_in_group(folders: pl.Expr) -> pl.Expr:
+    return folders.str.contains(f"{_GROUP_FOLDERS}$")
 
 
 def names_identities(paths: pl.Series) -> bool:

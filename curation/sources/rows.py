@@ -1,5 +1,6 @@
 """Rows that name images, in CSV or JSON Lines."""
 
+import io
 import json
 from collections.abc import Collection, Mapping
 from functools import lru_cache
@@ -26,10 +27,10 @@ _heading = lru_cache(maxsize=1024)(heading)
 
 def parse_list(data: bytes, name: str, columns: Columns, optional: Collection[str]) -> pl.DataFrame:
     """As `parse_rows`, for JSON Lines too."""
-    if not data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+    if not name.endswith(".jsonl") and not data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         return parse_rows(data, name, columns, optional=optional)
     cells = []
-    for number, line in enumerate(decoded(data, name).split("\n"), 1):
+    for number, line in enumerate(io.StringIO(decoded(data, name), newline=None), 1):
         try:
             record = dict(json.loads(line)) if line.strip() else None
         except (ValueError, TypeError, RecursionError) as error:

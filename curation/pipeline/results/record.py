@@ -37,6 +37,7 @@ def make_record(
             "path": job.recorded(each.declared.path),
             "align": each.declared.align,
             "colours": each.declared.colours,
+            "identity_depth": each.declared.identity_depth,
             "kind": each.kind,
             "fingerprint": each.fingerprint,
             "images": each.items.height,

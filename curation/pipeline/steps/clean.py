@@ -9,6 +9,8 @@ import polars as pl
 from curation.algorithms.cleaning.clean import CleaningRules, Fate, clean_source
 from curation.arrays import Ints, Mask
 from curation.config.settings import Settings
+from curation.datasets.loaded import LoadedDataset
+from curation.datasets.unreadable import why_unreadable
 from curation.files.hashing import content_hash
 from curation.images import quality
 from curation.pipeline.context import Context
@@ -48,6 +50,19 @@ def _drop_broken(pool: Pool, images: Fates, settings: Settings) -> None:
     failures = pool.gather([each.embeddings.failures for each in pool.datasets])
     for code, name in enumerate(FAILURES):
         images.assign(failures == code, Reason.named(name))
+    causes = pool.gather([_causes(each) for each in pool.datasets])
+    images.assign(causes >= 0, causes[causes >= 0])
+
+
+def _causes(dataset: LoadedDataset) -> Ints:
+    """The reason of each unreadable item, and -1 for the rest."""
+    unreadable = dataset.embeddings.failures == FAILURES.index("unreadable")
+    unreadable &= ~dataset.passed_over
+    causes = np.full(len(unreadable), -1)
+    if dataset.originals and unreadable.any():
+        names = why_unreadable(dataset.originals.reader, dataset.items.filter(unreadable))
+        causes[unreadable] = list(map(Reason.named, names))
+    return causes
 
 
 def _drop_repeats(pool: Pool, images: Fates) -> None:

@@ -10,6 +10,7 @@ from curation.algorithms.cleaning.calibration import stranger_median
 from curation.arrays import Mask
 from curation.config.settings import Settings
 from curation.datasets.embedding import EmbeddingWork
+from curation.datasets.identity_check import check_identities
 from curation.datasets.loaded import LoadedDataset
 from curation.errors import InputError
 from curation.pipeline.context import Context
@@ -25,12 +26,12 @@ def embed(context: Context) -> tuple[Pool, Context]:
     if inputs.model:
         work = EmbeddingWork(inputs.all, inputs.model, settings, context.workers)
         for trial in work.trials():
-            _check_strangers(trial, settings)
+            _check_sample(trial, context)
         if float32_is_quicker(work, context):
             work = replace(work, settings=_in_float32(settings))
     for each in inputs.all:
         datasets.append(work.complete(each) if work else each)
-        _check_strangers(datasets[-1], settings)
+        _check_sample(datasets[-1], context)
         if len(datasets) <= len(inputs.references):
             _check_reference(datasets[-1], settings)
     context = replace(context, inputs=inputs.with_datasets(datasets))
@@ -80,6 +81,14 @@ def _check_reference(reference: LoadedDataset, settings: Settings) -> None:
             "are unreadable or show no face, so overlap with those people would go unseen. Mend "
             f"them, or raise --max-reference-failures from {settings.max_reference_failures:g}."
         )
+
+
+def _check_sample(embedded: LoadedDataset, context: Context) -> None:
+    _check_strangers(embedded, context.settings)
+    # A reference needs no check of its identities: each stranger in it is taken as a person.
+    for source in context.inputs.sources if context.settings.check_identities else ():
+        if source.name == embedded.name:
+            check_identities(embedded, source)
 
 
 def _check_strangers(embedded: LoadedDataset, settings: Settings) -> None:

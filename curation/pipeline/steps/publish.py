@@ -79,7 +79,7 @@ def _require_unchanged(source: LoadedDataset, selected: pl.DataFrame) -> None:
     if not source.originals:
         return
     try:
-        now = open_source(source.declared.path)
+        now = open_source(source.declared.path, identity_depth=source.declared.identity_depth)
     except InputError as error:
         raise changed_during_run(source.name, "it can no longer be listed") from error
     if not isinstance(now, Listing) or not selected["key"].is_in(now.items["key"].implode()).all():

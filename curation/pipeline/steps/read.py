@@ -82,7 +82,8 @@ def _check_source(source: LoadedDataset, references: Sequence[LoadedDataset]) ->
     if size > MAX_IMAGES_PER_IDENTITY:
         raise InputError(
             f"The identity '{identity}' of {name} has {size:,} images, over the limit of "
-            f"{MAX_IMAGES_PER_IDENTITY:,}. Is a folder of many people being read as one identity?"
+            f"{MAX_IMAGES_PER_IDENTITY:,}. Is a folder of many people being read as one identity? "
+            "--identity-depth says which folders are people."
         )
     for reference in references:
         known = reference.items["content_hash"].implode()
