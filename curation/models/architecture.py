@@ -32,8 +32,9 @@ class Architecture:
     widths: tuple[int, ...] = (64, 128, 256, 512)
     width: int = 512
     """The length of an embedding."""
-    layout: Literal["I", "II"] = "I"
-    """I is InsightFace's. II is AdaFace's: no weights in the first shortcut or the last norm."""
+    layout: Literal["I", "II", "III"] = "I"
+    """I is InsightFace's. II is AdaFace's: no weights in the first shortcut or the last norm.
+    III is face.evoLVe's: no weights in the first shortcut, and no norm in the middle of a block."""
     se_reduction: int = 0
     """How much squeeze-and-excitation narrows the channels. 0 leaves it out."""
     eps: float = 1e-5

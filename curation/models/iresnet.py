@@ -29,7 +29,7 @@ class ResidualBlock(nn.Module):
         eps, reduction = architecture.eps, architecture.se_reduction
         self.bn1 = nn.BatchNorm2d(inputs, eps)
         self.conv1 = _conv(inputs, outputs, 3)
-        self.bn2 = nn.BatchNorm2d(outputs, eps)
+        self.bn2 = nn.Identity() if architecture.layout == "III" else nn.BatchNorm2d(outputs, eps)
         self.prelu = nn.PReLU(outputs)
         self.conv2 = _conv(outputs, outputs, 3, self.stride)
         self.bn3 = nn.BatchNorm2d(outputs, eps)
@@ -64,7 +64,7 @@ class IResNet(nn.Module):
         )
         self.bn2 = nn.BatchNorm2d(architecture.widths[-1], eps)
         self.fc = nn.Linear(architecture.flat_size, architecture.width)
-        self.features = nn.BatchNorm1d(architecture.width, eps, affine=architecture.layout == "I")
+        self.features = nn.BatchNorm1d(architecture.width, eps, affine=architecture.layout != "II")
 
     def scale(self, pixels: Tensor) -> Tensor:
         """Turn RGB pixels (n, 112, 112, 3) of 0 to 255 into this network's input."""

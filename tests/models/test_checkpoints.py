@@ -6,9 +6,11 @@ import subprocess
 import sys
 import types
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
+from torch import nn
 
 from curation.errors import InputError
 from curation.models.loading.checkpoint import load_network, save_network
@@ -114,6 +116,72 @@ def test_a_lightning_checkpoint_loads_without_lightning(path, monkeypatch):
         content = {"state_dict": published(network, "model."), "callbacks": {callback: instance}}
         torch.save(content, path)
     assert load_network(path).architecture == network.architecture
+
+
+def test_numpy_values_beside_the_weights_are_passed_over(path):
+    network = thin_network(**ADAFACE)
+    scores = {"best": np.float64(0.99), "folds": np.ones(10, "f4"), "epoch": np.int64(3)}
+    torch.save({"state_dict": published(network, "model."), **scores}, path)
+    assert load_network(path).architecture == network.architecture
+
+
+def evolve_network(squeezed):
+    """A thin network from torch's own layers, in face.evoLVe's order and so with its names."""
+
+    def conv(inputs, outputs, size=3, stride=1):
+        return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+
+    class Gate(nn.ModuleDict):
+        def forward(self, x):
+            return x * self.fc2(self.fc1(x.mean((2, 3), True)).relu()).sigmoid()
+
+    class Block(nn.ModuleDict):
+        def forward(self, x):
+            return self.res_layer(x) + self.shortcut_layer(x)
+
+    def block(a, b, stride):
+        layers = [
+            nn.BatchNorm2d(a),
+            conv(a, b),
+            nn.PReLU(b),
+            conv(b, b, 3, stride),
+            nn.BatchNorm2d(b),
+        ]
+        layers += [Gate({"fc1": conv(b, b // 16, 1), "fc2": conv(b // 16, b, 1)})] * squeezed
+        projection = nn.Sequential(conv(a, b, 1, stride), nn.BatchNorm2d(b))
+        shortcut = nn.MaxPool2d(1, stride) if a == b else projection
+        return Block({"res_layer": nn.Sequential(*layers), "shortcut_layer": shortcut})
+
+    torch.manual_seed(0)
+    shapes = (16, 16, 2), (16, 32, 2), (32, 32, 1), (32, 48, 2), (48, 64, 2)
+    head = (
+        nn.BatchNorm2d(64),
+        nn.Dropout(),
+        nn.Flatten(),
+        nn.Linear(64 * 49, 32),
+        nn.BatchNorm1d(32),
+    )
+    network = nn.Sequential()
+    network.input_layer = nn.Sequential(conv(3, 16), nn.BatchNorm2d(16), nn.PReLU(16))
+    network.body = nn.Sequential(*(block(*shape) for shape in shapes))
+    network.output_layer = nn.Sequential(*head)
+    for name, tensor in network.state_dict().items():
+        if tensor.ndim == 1:
+            tensor.uniform_(*((0.5, 1.5) if name.endswith(("var", "weight")) else (-0.1, 0.1)))
+    return network.eval()
+
+
+@pytest.mark.parametrize("squeezed", [False, True])
+def test_face_evolve(path, squeezed):
+    network, pixels = evolve_network(squeezed), noise(3)
+    torch.save(network.state_dict(), path)
+    with torch.no_grad():
+        expected = nn.functional.normalize(
+            network(torch.tensor(pixels).permute(0, 3, 1, 2) / 127.5 - 1)
+        )
+    assert opened(path).describe()["family"] == "evolve"
+    assert np.allclose(expected, float32(path).embed(pixels), atol=1e-4)
+    assert np.allclose(expected, by_torch(load_network(path), pixels), atol=1e-4)
 
 
 def test_a_pickle_that_would_run_code_is_refused_by_name(path, tmp_path):

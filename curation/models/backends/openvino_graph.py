@@ -77,7 +77,9 @@ class _IResNetGraph:
 
     def block(self, x: ov.Node, name: str, stride: int, projected: bool) -> ov.Node:
         branch = self.conv(self.norm(x, f"{name}.bn1"), f"{name}.conv1")
-        branch = self.prelu(self.norm(branch, f"{name}.bn2"), f"{name}.prelu")
+        if self.architecture.layout != "III":
+            branch = self.norm(branch, f"{name}.bn2")
+        branch = self.prelu(branch, f"{name}.prelu")
         branch = self.norm(self.conv(branch, f"{name}.conv2", stride), f"{name}.bn3")
         if self.architecture.se_reduction:
             gate = ops.reduce_mean(branch, [2, 3], keep_dims=True)

@@ -57,6 +57,8 @@ def _fold_norms(network: IResNet) -> None:
             pairs += [(block, "conv1", "bn2"), (block, "conv2", "bn3")]
             pairs += [(block.downsample, "0", "1")] if block.downsample else []
     for owner, conv, norm in pairs:
+        if isinstance(getattr(owner, norm), nn.Identity):
+            continue
         setattr(owner, conv, fuse_conv_bn_eval(getattr(owner, conv), getattr(owner, norm)))
         setattr(owner, norm, nn.Identity())
 

@@ -26,7 +26,14 @@ Tensors = dict[str, torch.Tensor]
 
 METADATA_KEY = "face_curation"
 MAGFACE_EPS = 2e-5
-_LIGHTNING_CLASSES = (
+_UNUSED = (  # What trainers save beside the weights: callbacks, and scores as NumPy values.
+    "numpy.dtype",
+    "numpy.ndarray",
+    *(
+        f"numpy.{core}.multiarray.{f}"
+        for core in ("core", "_core")
+        for f in ("scalar", "_reconstruct")
+    ),
     "pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint",
     "lightning.pytorch.callbacks.model_checkpoint.ModelCheckpoint",
 )
@@ -34,6 +41,10 @@ _LIGHTNING_CLASSES = (
 
 class _StandIn:
     """Takes the place of a class that a checkpoint names but we never use."""
+
+    def __init__(self, *_: object) -> None: ...
+
+    def __setstate__(self, _: object) -> None: ...
 
 
 def load_network(path: Path, channel_order: str = "auto", scaling: str = "auto") -> IResNet:
@@ -102,7 +113,7 @@ def _read(path: Path) -> tuple[Any, Architecture | None]:
 
 
 def _unpickle(path: Path) -> Any:
-    allowed: list[Any] = [argparse.Namespace, *((_StandIn, name) for name in _LIGHTNING_CLASSES)]
+    allowed: list[Any] = [argparse.Namespace, *((_StandIn, name) for name in _UNUSED)]
     try:
         with (
             torch.serialization.safe_globals(allowed),

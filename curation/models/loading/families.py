@@ -9,7 +9,7 @@ from typing import Literal
 from curation.errors import InputError
 from curation.models.architecture import Architecture, ChannelOrder, Scaling
 
-Layout = Literal["I", "II"]
+Layout = Literal["I", "II", "III"]
 Shapes = Mapping[str, tuple[int, ...]]
 
 # A block's first tensor marks the layout, and what stands before it is the prefix.
@@ -29,6 +29,12 @@ _ADAFACE_PARTS = {
     "output_layer.0.": "bn2.",
     "output_layer.3.": "fc.",
     "output_layer.4.": "features.",
+}
+_EVOLVE_PARTS = _ADAFACE_PARTS | {
+    "res_layer.2.": "prelu.",
+    "res_layer.3.": "conv2.",
+    "res_layer.4.": "bn3.",
+    "res_layer.5.": "se_block.",
 }
 
 
@@ -52,12 +58,22 @@ def find_backbone(names: Collection[str]) -> tuple[Layout, str] | None:
     if len(found) > 1:
         prefixes = ", ".join(f"'{prefix}'" for _, prefix in found)
         raise InputError(f"it holds several networks ({prefixes}). Save the one to use by itself.")
-    return found[0] if found else None
+    if not found:
+        return None
+    layout, prefix = found[0]
+    # Where AdaFace has its second convolution, face.evoLVe has a norm.
+    evolve = layout == "II" and f"{prefix}body.0.res_layer.4.running_mean" in names
+    return "III" if evolve else layout, prefix
 
 
 def recognise(layout: Layout, prefix: str, wrapper: str | None) -> ModelFamily:
     """Families share layouts but not preprocessing, so only prefix and wrapper tell them apart."""
     parts = [part for part in prefix.split(".") if part not in ("", "module", "_orig_mod")]
+    if layout == "III":
+        plain = not parts and wrapper is None
+        return (
+            ModelFamily("evolve", "rgb", "signed") if plain else ModelFamily("unknown", None, None)
+        )
     if parts in (["model", "net"], ["net"]) and wrapper is None:
         return ModelFamily("cvlface", "rgb", "signed")
     if layout == "II":
@@ -74,9 +90,10 @@ def recognise(layout: Layout, prefix: str, wrapper: str | None) -> ModelFamily:
 def own_names(names: Collection[str], layout: Layout, prefix: str) -> dict[str, str]:
     """Map `IResNet`'s name of each tensor under the prefix to its name in the file."""
     inner = {name.removeprefix(prefix): name for name in names if name.startswith(prefix)}
-    if layout == "II":
-        parts = re.compile("|".join(map(re.escape, _ADAFACE_PARTS)))
-        return {parts.sub(lambda m: _ADAFACE_PARTS[m[0]], k, 1): v for k, v in inner.items()}
+    if layout != "I":
+        renamed = _ADAFACE_PARTS if layout == "II" else _EVOLVE_PARTS
+        parts = re.compile("|".join(map(re.escape, renamed)))
+        return {parts.sub(lambda m: renamed[m[0]], k, 1): v for k, v in inner.items()}
     block = re.compile(r"^layer(\d+)\.(\d+)\.")
     places = sorted({(int(m[1]), int(m[2])) for key in inner if (m := block.match(key))})
     for stage, number in places:
