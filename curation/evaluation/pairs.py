@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 
 import polars as pl
@@ -128,9 +128,9 @@ def _without_header(path: Path, rows: list[Row]) -> Pairs:
     # LFW numbers a person's photos from 1, so `12 13 0` is a list of numbered images.
     ends = {cells[-1] for _, cells in rows if len(cells) == 3}
     form = partial(_form, numbered=bool(ends & {"0", "-1"}) and ends <= {"1", "0", "-1"})
-    if len(rows) > 1 and form(rows[1][1]) == "lfw" and _is_lfw_heading(rows[0][1]):
-        del rows[0]
     kind = form(rows[-1][1]) if rows else "list"
+    if kind == "lfw":
+        rows = list(dropwhile(lambda row: _is_lfw_heading(row[1]), rows))
     for line, cells in rows:
         if kind is None or form(cells) != kind:
             expected = f"{_FORMS[kind]}, as on the last line" if kind else "a pair"
@@ -159,7 +159,7 @@ def _form(cells: Sequence[str], *, numbered: bool) -> str | None:
 
 
 def _is_lfw_heading(cells: list[str]) -> bool:
-    """Its counts of folds and pairs, or the header that Kaggle's copy has."""
+    """Its counts of folds and pairs, a title, or the header that Kaggle's copy has."""
     counts = len(cells) <= 2 and "".join(cells).isdecimal()
     return counts or not any(cell.isdecimal() for cell in cells)
 

@@ -32,6 +32,8 @@ from curation.sources.streams import DamagedError, Parking, check_ratio
 from curation.sources.tree import Tree, reading
 
 BATCH_ROWS = 64
+MOST_PATH_ROW = 2048
+"""Rows of more bytes than this are taken to hold their images, without a look."""
 _LOCATOR = ("file", "row_group", "version", "row_in_group")
 
 
@@ -49,12 +51,25 @@ def image_column(schema: pa.Schema) -> str | None:
     return min(found)[-1] if found else None
 
 
-def holds_paths_only(file: pq.ParquetFile) -> bool:
-    """Whether its rows name files, as `Dataset.to_parquet` writes them for a folder of images."""
-    if not _path_column(file):
-        return False
+def parquet_kind(file: pq.ParquetFile, size: int, where: str) -> str:
+    """Whether a file of `size` bytes holds embeddings, images, the paths of images or none."""
+    if "embedding" in file.schema_arrow.names:
+        return "table"
     if not (column := image_column(file.schema_arrow)):
-        return True
+        return "paths parquet" if _path_column(file) else "parquet"
+    try:
+        check_ratio(_unpacked_bytes(file), size)
+    except DamagedError as error:
+        raise InputError(f"Cannot read {where}: {error}. Fetch or write it again.") from error
+    return "paths parquet" if _lacks_bytes(file, column) else "image parquet"
+
+
+def _lacks_bytes(file: pq.ParquetFile, column: str) -> bool:
+    """As what `Dataset.to_parquet` writes for a folder of images does."""
+    if not _path_column(file) or _unpacked_bytes(file) > MOST_PATH_ROW * (
+        file.metadata.num_rows + 1
+    ):
+        return False
     for batch in file.iter_batches(BATCH_ROWS, columns=[column], use_threads=False):
         return pa.Table.from_batches([batch]).flatten().column(0).null_count == len(batch)
     return False
@@ -163,7 +178,6 @@ def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame
     sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
     if sum(sizes) != rows or min(sizes, default=0) < 0:
         raise pa.ArrowInvalid("its row counts disagree")
-    _refuse_bombs(file, where)
     headings = [heading(name) for name in schema.names]
 
     def column(key: str, others: tuple[str, ...]) -> pl.Series:
@@ -195,13 +209,9 @@ def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame
     )
 
 
-def _refuse_bombs(file: pq.ParquetFile, where: str) -> None:
-    for group in map(file.metadata.row_group, range(file.num_row_groups)):
-        packed = sum(group.column(n).total_compressed_size for n in range(group.num_columns))
-        try:
-            check_ratio(group.total_byte_size, packed)
-        except DamagedError as error:
-            raise InputError(f"Cannot read {where}: {error}. Fetch or write it again.") from error
+def _unpacked_bytes(file: pq.ParquetFile) -> int:
+    # Not column by column: Arrow aborts the process on a column's damaged description.
+    return sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
 
 
 def _class_names(schema: pa.Schema, column: str) -> dict[str, str]:

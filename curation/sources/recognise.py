@@ -14,10 +14,9 @@ from curation.sources.filelist import LIST, list_text
 from curation.sources.forms import only_form, without_copies, without_illustrations
 from curation.sources.hsface import list_lmdb
 from curation.sources.huggingface import (
-    holds_paths_only,
-    image_column,
     list_parquet,
     list_parquet_paths,
+    parquet_kind,
 )
 from curation.sources.layout import adds_to_paths, with_identities
 from curation.sources.listing import MAX_IMAGE_BYTES, Listing, as_reference, make_listing
@@ -178,12 +177,8 @@ def _with_parquet_kinds(tree: Tree, files: pl.DataFrame) -> pl.DataFrame:
     kinds = files["kind"]
     for place in (kinds == "parquet").arg_true():
         with open_parquet(tree.disk, files["path"][place]) as file:
-            if "embedding" in file.schema_arrow.names:
-                kinds = kinds.scatter(place, "table")
-            elif holds_paths_only(file):
-                kinds = kinds.scatter(place, "paths parquet")
-            elif image_column(file.schema_arrow):
-                kinds = kinds.scatter(place, "image parquet")
+            where = tree.disk.path(files["path"][place])
+            kinds = kinds.scatter(place, parquet_kind(file, files["size"][place], where))
     return files.with_columns(kinds)
 
 
