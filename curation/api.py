@@ -4,9 +4,11 @@ Each function imports its own part of the package, so that a quick question star
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from curation.config.keywords import EmbedKeywords, Keywords, TrainKeywords, documented
 from curation.config.messages import validated
 from curation.config.recipe import Job, name_datasets, with_located_files
 from curation.config.recipe import locate as absolute
@@ -22,26 +24,40 @@ if TYPE_CHECKING:
 
 Location = str | Path
 Locations = Location | Iterable[Location]
+Datasets = Locations | Any
+"""Locations, tables in memory, or a list of both."""
 Result = dict[str, Any]
 """What the command of the same name prints with `--json`."""
 
 
-def clean(sources: Locations, out: Location, references: Locations = (), **settings: Any) -> Run:
-    """Curate some sources against some references, and publish the run at `out`."""
+@documented(Settings)
+def clean(
+    sources: Datasets, out: Location, references: Datasets = (), **settings: Unpack[Keywords]
+) -> Run:
+    """Curate some sources against some references, and publish the run at `out`.
+
+    In place of a path, each may be a Polars, pandas or Arrow table, a dict of columns,
+    `(vectors, identities)`, or for a reference a matrix of centres.
+    """
     from curation.pipeline.curate import curate
 
-    paths = _located(sources)
-    datasets = name_datasets(paths + _located(references))
+    checked = validated(Settings, _here(settings))
+    paths = _saved(sources, "source", checked.cache_folder)
+    datasets = name_datasets(paths + _saved(references, "reference", checked.cache_folder))
     values = {
         "sources": datasets[: len(paths)],
         "references": datasets[len(paths) :],
-        "settings": validated(Settings, _here(settings)),
+        "settings": checked,
     }
     return curate(validated(Job, values), _place(out))
 
 
+@documented(Settings)
 def run(
-    recipe: str, catalog: Location | None = None, out: Location | None = None, **settings: Any
+    recipe: str,
+    catalog: Location | None = None,
+    out: Location | None = None,
+    **settings: Unpack[Keywords],
 ) -> Run:
     """Run a catalog's recipe. Without `out`, the run joins the recipe's folder of runs."""
     from curation.config.catalog import Catalog
@@ -53,7 +69,8 @@ def run(
     return curate_next(job, recipes.runs(recipe)) if out is None else curate(job, _place(out))
 
 
-def demo(out: Location = "demo-run", **settings: Any) -> Run:
+@documented(Settings)
+def demo(out: Location = "demo-run", **settings: Unpack[Keywords]) -> Run:
     """Curate a small set of drawn faces with planted faults. Nothing is downloaded."""
     from curation.config.catalog import DEMO, Catalog
     from curation.config.yaml_file import YamlFile
@@ -62,7 +79,8 @@ def demo(out: Location = "demo-run", **settings: Any) -> Run:
     return curate(Catalog(YamlFile(Path.cwd(), {})).job(DEMO, settings), _place(out))
 
 
-def embed(source: Location, out: Location, **settings: Any) -> Result:
+@documented(EmbedSettings)
+def embed(source: Location, out: Location, **settings: Unpack[EmbedKeywords]) -> Result:
     """Write a source's embedding table to the Parquet file `out`, and return its counts."""
     from curation.tools.embed import embed_table
 
@@ -70,12 +88,13 @@ def embed(source: Location, out: Location, **settings: Any) -> Result:
     return embed_table(dataset, _path(out), _embedding(settings))
 
 
+@documented(EmbedSettings)
 def probe(
     source: Location,
     out: Location,
     labels: Location | None = None,
     fold: Mapping[str, str] | None = None,
-    **settings: Any,
+    **settings: Unpack[EmbedKeywords],
 ) -> Result:
     """Fit an ethnicity labeller on a labelled set's embeddings, and save it at `out`."""
     from curation.tools.probe import make_probe
@@ -85,7 +104,10 @@ def probe(
     return make_probe(dataset, own.labels, _path(out), _embedding(settings), own.fold)
 
 
-def verify(run: Run | Location, locate: Locate = (), **settings: Any) -> "Verification":
+@documented(EmbedSettings)
+def verify(
+    run: Run | Location, locate: Locate = (), **settings: Unpack[EmbedKeywords]
+) -> "Verification":
     """Check a run's promises again. `settings` say where its model or store is now."""
     from curation.tools.verify import verify
 
@@ -116,13 +138,14 @@ def diff(old: Run | Location, new: Run | Location, locate: Locate = ()) -> Resul
     return diff(*runs)
 
 
+@documented(EmbedSettings)
 def sweep(
     run: Run | Location,
     vary: Sequence[str] = (),
     at: Sequence[float] = (),
     false_alarm_rate: float = 0.01,
     locate: Locate = (),
-    **settings: Any,
+    **settings: Unpack[EmbedKeywords],
 ) -> Result:
     """What other thresholds would keep. `settings` say where the model or store is now."""
     from curation.tools.sweep import sweep
@@ -138,22 +161,29 @@ def export(run: Run | Location, out: Location, locate: Locate = (), **options: A
     return export(open_run(run, locate), _path(out), **options) | {"path": str(_path(out))}
 
 
+@documented(TrainOptions, EmbedSettings)
 def train(
-    run: Run | Location, out: Location, real: Locations = (), locate: Locate = (), **settings: Any
+    run: Run | Location,
+    out: Location,
+    real: Locations = (),
+    locate: Locate = (),
+    **settings: Unpack[TrainKeywords],
 ) -> Result:
     """Fine-tune `model` on a run, or train ir50 from scratch. Also takes `TrainOptions`."""
     from curation.training.train import train
 
-    options = {name: settings.pop(name) for name in TrainOptions.model_fields if name in settings}
+    given: dict[str, Any] = dict(settings)
+    options = {name: given.pop(name) for name in TrainOptions.model_fields if name in given}
     if "model" not in settings:
         options["scratch"] = options.get("scratch") or "ir50"
     elif options.get("scratch"):
         raise InputError("--model fine-tunes a network and --scratch makes one. Give only one.")
     names = [str(each) for each in _listed(real)]
-    training, embedding = validated(TrainOptions, options), _embedding(settings)
+    training, embedding = validated(TrainOptions, options), _embedding(given)
     return train(open_run(run, locate), names, training, embedding, _path(out))
 
 
+@documented(EmbedSettings)
 def evaluate(
     pairs: Location,
     images: Location | None = None,
@@ -163,7 +193,7 @@ def evaluate(
     occlude: str | Sequence[str] = (),
     scores: Location | None = None,
     det: Location | None = None,
-    **settings: Any,
+    **settings: Unpack[EmbedKeywords],
 ) -> Result:
     """Score `model` on a file of pairs."""
     from curation.evaluation.evaluate import evaluate
@@ -196,14 +226,18 @@ def validation_sets(
     )
 
 
-def doctor(**settings: Any) -> list[Result]:
+@documented(EmbedSettings)
+def doctor(**settings: Unpack[EmbedKeywords]) -> list[Result]:
     """Which devices, runtimes and models are usable here, and how to mend the rest."""
     from curation.tools.doctor import examine
 
     return [finding._asdict() for finding in examine(_embedding(settings))]
 
 
-def fetch(recipe: str, out: Location, catalog: Location | None = None, **settings: Any) -> Result:
+@documented(Settings)
+def fetch(
+    recipe: str, out: Location, catalog: Location | None = None, **settings: Unpack[Keywords]
+) -> Result:
     """Download a recipe's models into the folder `out`, for a machine with no network."""
     from curation.config.catalog import Catalog
     from curation.tools.fetch import fetch_models
@@ -233,6 +267,20 @@ def _place(location: Location) -> Place:
     return as_place(absolute(location, Path.cwd()))
 
 
+def _saved(datasets: Datasets, role: str, cache: Path) -> list[str]:
+    """Where each dataset is, once those in memory have been saved."""
+    from curation.datasets.in_memory import is_in_memory, save_table
+
+    paths = []
+    for number, each in enumerate([datasets] if is_in_memory(datasets) else _listed(datasets), 1):
+        if is_in_memory(each):
+            each = save_table(each, role if number == 1 else f"{role}{number}", cache)
+        elif not isinstance(each, str | PathLike):
+            raise InputError(f"A {role} is a path or a table, and this is a {type(each).__name__}.")
+        paths += _located(Path(each) if isinstance(each, PathLike) else each)
+    return paths
+
+
 def _path(location: Location) -> Path:
     if "://" in str(location):
         raise InputError(
@@ -242,9 +290,9 @@ def _path(location: Location) -> Path:
     return Path(absolute(location, Path.cwd()))
 
 
-def _here(settings: dict[str, Any]) -> dict[str, Any]:
+def _here(settings: Mapping[str, Any]) -> dict[str, Any]:
     return with_located_files(settings, Path.cwd())
 
 
-def _embedding(settings: dict[str, Any]) -> EmbedSettings:
+def _embedding(settings: Mapping[str, Any]) -> EmbedSettings:
     return validated(EmbedSettings, _here(settings))

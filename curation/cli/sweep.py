@@ -31,7 +31,9 @@ def sweep(
     """
     from curation import api
 
-    moved = {name: value for name, value in (("cache", cache), ("model", model)) if value}
+    moved: dict[str, Any] = {
+        name: value for name, value in (("cache", cache), ("model", model)) if value
+    }
     result = api.sweep(
         run, vary=vary, at=at, false_alarm_rate=false_alarm_rate, locate=locate, **moved
     )

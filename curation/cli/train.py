@@ -1,7 +1,7 @@
 """`curate train`."""
 
 import logging
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -58,7 +58,7 @@ def train(
         "precision": precision,
         "workers": workers,
     }
-    settings = {name: value for name, value in flags.items() if value is not None}
+    settings: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     if not is_leader():
         log.setLevel(logging.ERROR)
     result = api.train(run, out, real, locate, **settings, **given(options))

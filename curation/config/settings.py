@@ -20,6 +20,8 @@ FILE_SETTINGS = ("labels", "decisions", "model", "detector", "labeller")
 STORE_FOLDERS = ("embeddings", "datasets", "results", "models", "refined")
 MIRRORS = "mirrors"
 """The default store's folder for copies of runs at URLs."""
+TABLES_FOLDER = "tables"
+"""In the cache folder too, but its files are inputs: the tables that programs gave in memory."""
 
 Align = Literal["auto", "always", "never"]
 Colours = Literal["auto", "natural", "swapped"]

@@ -111,7 +111,9 @@ def _version(run: Run, name: str) -> object:
 def _listed_again(run: Run, name: str, known: DatasetCache) -> DatasetIndex:
     entry, model = run.entry(name), run.record["model"]
     [dataset] = (each for each in run.sources + run.references if each.name == name)
-    container = open_source(dataset.path, reference=dataset in run.references)
+    container = open_source(
+        dataset.path, reference=dataset in run.references, identity_depth=dataset.identity_depth
+    )
     # The run recorded how it cropped, so there is nothing to survey.
     dataset = dataset.model_copy(update={"align": "never", "colours": "natural"})
     settings = run.settings.model_copy(update={"scheduler": None})

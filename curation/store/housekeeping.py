@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from curation.config.settings import STORE_FOLDERS
+from curation.config.settings import STORE_FOLDERS, TABLES_FOLDER
 from curation.errors import InputError, suggest
 from curation.store.dataset_cache import DatasetCache
 from curation.store.memo import Memo
@@ -30,7 +30,7 @@ def contents(cache: Path) -> dict[str, Any]:
         {"path": known.location, "images": known.count(), "bytes": _size(known.folder)}
         for known in DatasetCache.all(cache)
     ]
-    total = sum(_size(cache / part) for part in STORE_FOLDERS)
+    total = sum(_size(cache / part) for part in (*STORE_FOLDERS, TABLES_FOLDER))
     return {"path": str(cache), "bytes": total, "models": models, "datasets": datasets}
 
 
@@ -76,6 +76,8 @@ def remove_dataset(cache: Path, location: str) -> tuple[int, dict[str, int]]:
             path.unlink()
             removed += int(gone.sum())
     shutil.rmtree(known.folder)
+    if Path(location).parent.parent.resolve() == (cache / TABLES_FOLDER).resolve():
+        Path(location).unlink(missing_ok=True)
     Memo(cache).prune(0)
     return removed, spared
 
