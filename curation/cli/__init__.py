@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 from pydantic import ValidationError
 
 from curation.cli.console import show_progress
@@ -42,6 +42,8 @@ def make_app() -> App:
         name="curate",
         help="Curate synthetic face-recognition training sets.",
         default_parameter=Parameter(negative_iterable=(), negative_none=()),
+        group_parameters=Group("Options", sort_key=-1),
+        group_arguments=Group("Arguments", sort_key=-2),
         help_format="plaintext",
         result_action="return_value",
     )
