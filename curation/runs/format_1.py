@@ -11,7 +11,11 @@ from curation.runs.schema import MATCHES, TABLES
 Table = Callable[[str], pl.LazyFrame]
 _TABLES = ("manifest", "images", "identities", "shortfall")
 
-SETTINGS: Json = {"near_copy_threshold": 1, "second_person_threshold": 0}
+SETTINGS: Json = {
+    "near_copy_threshold": 1,
+    "second_person_threshold": 0,
+    "choose_images": "farthest",
+}
 """The values at which later settings do what format 1 did."""
 
 

@@ -11,9 +11,9 @@ from curation.algorithms.identity_index import IdentityIndex
 from curation.algorithms.strays import find_strays
 from curation.arrays import Floats, Rows
 from curation.config.settings import Settings
-from curation.progress import track
 from curation.runs.reasons import CLEAN, STATUSES
 from curation.store.vectors import Vectors
+from curation.tools.brute_force import best_matches
 from curation.tools.waived import Exceptions
 
 ROUNDING = 2e-6
@@ -33,6 +33,8 @@ class RunTables:
     settings: Settings
     decisions: pl.DataFrame
     exceptions: Exceptions
+    gpu: str | None = None
+    """The torch device to multiply on."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class CurrentData:
 
     items: pl.DataFrame
     vectors: Vectors
+    reduced: bool = False
+    """Some could be embedded again more exactly."""
 
     def regrouped(self, images: pl.DataFrame) -> "CurrentData":
         """With the images that a run merged or moved under their new identities."""
@@ -149,7 +153,9 @@ def separation(files: RunTables, sources: CurrentData) -> Problems:
     threshold = files.settings.identity_threshold
     for kind, images in _views(files):
         names, centres = sources.centres(sources.rows_of(images))
-        best, nearest = _best(centres, centres, "verify separation", skip_self=True)
+        best, nearest = best_matches(
+            centres, centres, "verify separation", files.gpu, skip_self=True
+        )
         places = {name: place for place, name in enumerate(names)}
         for name in files.exceptions.partners.keys() & places.keys():
             scores = centres @ centres[at := places[name]]
@@ -191,7 +197,7 @@ def no_overlap(files: RunTables, sources: CurrentData, references: CurrentData) 
     checks.append(("images", keys, images, "centre", real_centres, settings.overlap_threshold))
     checks.append(("images", keys, images, "image", real_images, settings.copy_threshold))
     for what, names, queries, target, gallery, threshold in checks:
-        best, _ = _best(queries, gallery, "verify overlap")
+        best, _ = best_matches(queries, gallery, "verify overlap", files.gpu)
         over = []
         for at in _over(best, threshold):
             if account := exceptions.account(
@@ -227,25 +233,6 @@ def _views(files: RunTables) -> list[tuple[str, pl.DataFrame]]:
     clean = files.images.filter(pl.col("status").is_in(CLEAN)).select(_IMAGE)
     clean = clean.join(files.manifest, on=_IDENTITY, how="semi")
     return [("clean", clean), ("selected", files.manifest)]
-
-
-def _best(
-    queries: Rows, gallery: Rows, title: str, *, skip_self: bool = False
-) -> tuple[Floats, np.ndarray]:
-    best, nearest = np.full(len(queries), -np.inf, np.float32), np.zeros(len(queries), np.int64)
-    with track(title, len(queries), "rows") as advance:
-        for top in range(0, len(queries), BLOCK):
-            rows, block = slice(top, top + BLOCK), queries[top : top + BLOCK]
-            for left in range(0, len(gallery), BLOCK):
-                scores = block @ gallery[left : left + BLOCK].T
-                if skip_self and left == top:
-                    np.fill_diagonal(scores, -np.inf)
-                column = scores.argmax(axis=1)
-                score = scores[np.arange(len(block)), column]
-                nearest[rows] = np.where(score > best[rows], left + column, nearest[rows])
-                best[rows] = np.maximum(best[rows], score)
-            advance(len(block))
-    return best, nearest
 
 
 def _over(scores: Floats, threshold: float) -> list[int]:

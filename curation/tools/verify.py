@@ -9,6 +9,7 @@ import polars as pl
 
 from curation.datasets.loaded import LoadedDataset
 from curation.errors import InputError
+from curation.models.devices import resolve_device
 from curation.runs.run import Run
 from curation.store.memo import Memo
 from curation.store.vectors import Vectors
@@ -46,8 +47,12 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
         return result
     if changed:
         broken["accounted_for"].append(f"Changed since it was written: {', '.join(changed)}.")
+    here = run.settings.model_copy(update={"device": "auto", "scheduler": None} | dict(overrides))
+    gpu = "cuda" if resolve_device(here.local_device) == "cuda" else None
     exceptions = Exceptions.of(waivers, decisions)
-    files = promises.RunTables(tables[0], tables[1], tables[2], run.settings, decisions, exceptions)
+    files = promises.RunTables(
+        tables[0], tables[1], tables[2], run.settings, decisions, exceptions, gpu
+    )
     for waiver in waivers.iter_rows(named=True):
         promise = "separation" if waiver["matched_identity"] else "no_overlap"
         result.waived.setdefault(promise, []).append(describe(waiver))
@@ -57,8 +62,13 @@ def verify(run: Run, overrides: Mapping[str, Any]) -> Verification:
     broken["accounted_for"] += promises.accounted_for(files, sources)
     broken["separation"] += promises.unchecked(files, sources)
     broken["no_overlap"] += [*promises.unchecked(files, sources), *blind] if run.references else []
-    broken["separation"] += promises.separation(files, sources)
-    broken["no_overlap"] += promises.no_overlap(files, sources, references)
+    near = list(promises.separation(files, sources))
+    overlap = list(promises.no_overlap(files, sources, references))
+    if (near or overlap) and (sources.reduced or references.reduced):
+        # This store may lack the close calls that the run decided in float32.
+        return verify(run, {**overrides, "precision": "fp32"})
+    broken["separation"] += near
+    broken["no_overlap"] += overlap
     if (refine := run.record.get("refine")) and refine["used"]:
         model = run.whereabouts.of_file("model", refine["first_settings"]["model"]).path
         first = refine["first_settings"] | {"model": model}
@@ -103,4 +113,5 @@ def _joined(parts: Sequence[LoadedDataset], width: int) -> promises.CurrentData:
         identity, source = pl.coalesce("identity", "key"), pl.lit(part.name)
         frames.append(part.items.with_columns(identity, source=source).select(names))
     row = pl.when(pl.Series(vectors.at >= 0)).then(pl.Series(np.arange(len(vectors))))
-    return promises.CurrentData(pl.concat(frames).with_columns(row=row), vectors)
+    reduced = any(part.embeddings.reduced.any() for part in parts)
+    return promises.CurrentData(pl.concat(frames).with_columns(row=row), vectors, reduced)

@@ -56,6 +56,9 @@ def test_close_calls_are_decided_in_float32(clean, seed):
     [source] = run.record["sources"]
     assert source["newly_embedded"] == 0 < source["close_calls"] < source["images"]
     assert curation.verify(run, precision="fp32", cache=exact.settings.cache).ok
+    if seed == 0:  # Nor does a store that lacks the close calls make it fail.
+        blur(exact, other := exact.path.with_name("other store"), 9)
+        assert curation.verify(run, cache=other).ok
     assert clean(f"reduced{seed}", **thresholds).record["sources"][0]["close_calls"] == 0
 
 
