@@ -184,7 +184,14 @@ def test_only_an_export_is_replaced_and_added_files_stay(curated, clean, tmp_pat
         export(clean(out, tmp_path / "again"), out, format="recordio")
     (out / "lfw.bin").write_bytes(b"validation")
     export(curated.run, out, format="recordio")
-    names = {"export.json", "export.parquet", "lfw.bin", *writers.RECORDIO_FILES}
+    names = {
+        "export.json",
+        "export.parquet",
+        "README.md",
+        "croissant.json",
+        "lfw.bin",
+        *writers.RECORDIO_FILES,
+    }
     assert {path.name for path in out.iterdir()} == names
 
 

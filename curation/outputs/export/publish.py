@@ -14,9 +14,12 @@ import pyarrow.parquet as pq
 from curation.arrays import FACE_SIZE
 from curation.config.messages import validated
 from curation.errors import CurationError
+from curation.files.hashing import file_hash
 from curation.files.publishing import output_folder, publishing
 from curation.images.encode import png, suffix_of
 from curation.outputs.export import writers
+from curation.outputs.export.card import CARD, card
+from curation.outputs.export.croissant import CROISSANT, croissant
 from curation.outputs.export.occlude import Occluder
 from curation.outputs.export.options import ExportOptions
 from curation.outputs.training_set import CHUNK, Sample, TrainingSet
@@ -67,6 +70,7 @@ def export(run: Run, out: Path, **settings: Any) -> dict[str, Any]:
                 rows = _write(folder, rows, spool, options)
             record = _record(run, rows, options)
             pq.write_table(rows.to_arrow(compat_level=pl.CompatLevel.oldest()), folder / TABLE)
+            record["card"] = _write_card(folder, run, record)
             (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
     except OSError as error:
         raise CurationError(
@@ -79,11 +83,26 @@ def export(run: Run, out: Path, **settings: Any) -> dict[str, Any]:
 def owned(folder: Path) -> set[str] | None:
     """The files that an export wrote in `folder`, or None if it is not one."""
     try:
-        recordio = json.loads((folder / RECORD).read_bytes())["format"] == "recordio"
+        record = json.loads((folder / RECORD).read_bytes())
+        recordio = record["format"] == "recordio"
         files = pl.read_parquet(folder / TABLE, columns=["export_file"], glob=False).to_series()
     except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError):
         return None
-    return {RECORD, TABLE, *(writers.RECORDIO_FILES if recordio else files)}
+    # A card is there to be edited, and is then the user's.
+    cards = [
+        name
+        for name, written in record.get("card", {}).items()
+        if (folder / name).is_file() and file_hash(folder / name) == written
+    ]
+    return {RECORD, TABLE, *cards, *(writers.RECORDIO_FILES if recordio else files)}
+
+
+def _write_card(folder: Path, run: Run, record: dict[str, Any]) -> dict[str, str]:
+    """Returns the hash of each of its files."""
+    (folder / CARD).write_text(card(run, record), encoding="utf-8")
+    described = croissant(run, record, folder / TABLE)
+    (folder / CROISSANT).write_text(json.dumps(described, indent=2) + "\n")
+    return {name: file_hash(folder / name) for name in (CARD, CROISSANT)}
 
 
 def _encode(training: TrainingSet, occluder: Occluder, spool: BinaryIO) -> pl.DataFrame:
