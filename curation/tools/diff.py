@@ -8,6 +8,7 @@ from curation.decisions.decision import Decision
 from curation.runs.record import Json, Role
 from curation.runs.run import Run
 from curation.runs.wording import printable
+from curation.tools.generators import generators, side_by_side
 
 EXAMPLES = 10
 ABSENT = "not_in_input"
@@ -35,6 +36,7 @@ def diff(old: Run, new: Run) -> Json:
         "references": _datasets(old, new, "references"),
         "renamed": renamed,
         "decisions": _decisions(old, new),
+        "generators": {"old": generators(old), "new": generators(new)},
         "identities": identities,
         "images": images,
         "statuses": _changes(old.record["counts"]["images"], new.record["counts"]["images"], 0),
@@ -57,8 +59,12 @@ def lines(result: Json) -> list[str]:
     for way, rows in result["decisions"].items():
         out += [f"Decisions {way}: {rows['count']:,}"] if rows["count"] else []
         out += [f"  {Decision(**row)}" for row in rows["examples"]]
+    out += ["", *side_by_side(result)]
+    # Between two generators everything comes and goes, which says nothing.
+    before, after = result["generators"].values()
+    related = result["renamed"] or before.keys() & after.keys()
     for kind in ("identities", "images"):
-        out += ["", *_movement_lines(kind, result[kind])]
+        out += ["", *_movement_lines(kind, result[kind])[: None if related else 1]]
     for kind, title in (("statuses", "Images by status"), ("groups", "Identities by group")):
         out += ["", f"{title}, where they differ:"] if result[kind] else []
         out += [
