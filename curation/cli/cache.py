@@ -61,3 +61,29 @@ def remove(
     lines = [f"Removed {removed:,} embeddings."]
     lines += [f"Kept those of {n:,} images that {path} has too." for path, n in spared.items()]
     show("\n".join(lines), {"removed": removed} | ({"spared": spared} if spared else {}), json)
+
+
+@app.command
+def prune(*, max_size: str | None = None, cache: Path | None = None, json: Json = False) -> None:
+    """Remove what killed runs left behind, and the copies of runs at URLs.
+
+    Args:
+        max_size: Such as 20GB. Also remove the least recently used, until the store fits.
+        cache: The store's folder.
+    """
+    from tqdm import tqdm
+
+    from curation.runs.mirror import forget_copies
+    from curation.store import housekeeping, pruning
+
+    folder = EmbedSettings(cache=cache).cache_folder
+    limit = None if max_size is None else pruning.parse_size(max_size)
+    before = housekeeping.size(folder)
+    forget_copies(folder)
+    removed = pruning.prune(folder, limit)
+    left = housekeeping.size(folder)
+    freed, held = (tqdm.format_sizeof(size, "B") for size in (before - left, left))
+    text = f"Freed {freed}, with {removed:,} embeddings. {folder} holds {held}."
+    if limit is not None and left > limit:
+        text += " The rest cannot be made again, so it was left alone."
+    show(text, {"removed": removed, "freed_bytes": before - left, "bytes": left}, json)

@@ -64,6 +64,13 @@ def mirrored(url: Url) -> Path:
     raise CurationError(f"{url} keeps changing while it is read. Run the command again.")
 
 
+def forget_copies(cache: Path) -> None:
+    """Remove all that can be fetched again. What was never uploaded exists only here, and stays."""
+    for listed in cache.glob(f"{MIRRORS}/*/*/{FETCHED}"):
+        for name in (*json.loads(read_checksummed(listed) or "{}"), RECORD, FETCHED):
+            (listed.parent / name).unlink(missing_ok=True)
+
+
 def _fetch(url: Url, folder: Path, origins: dict[str, str], stamps: dict[str, str]) -> bool:
     """Download what has changed on either side since it was last fetched."""
     fetched = json.loads(read_checksummed(folder / FETCHED) or "{}")

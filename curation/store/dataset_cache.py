@@ -12,7 +12,7 @@ from curation.arrays import Floats
 from curation.files.atomic import private_folder, replacing
 from curation.files.hashing import content_hash, fingerprint
 from curation.store import memo
-from curation.store.shards import is_intact
+from curation.store.shards import is_intact, mark_used
 from curation.store.vectors import VectorFile, Vectors, addresses
 
 _BYTES_PER_FILE = 32 << 20
@@ -61,6 +61,7 @@ class DatasetCache:
         paths = [folder / name for name in files["name"]]
         if not all(map(is_intact, paths)):
             return None
+        mark_used(paths)
         return hashes, _vectors(paths, files["rows"].to_list(), width)
 
     def import_table(

@@ -16,7 +16,15 @@ from curation.files.atomic import private_folder, replacing
 from curation.files.checksummed import unless_read_only
 from curation.files.hashing import fingerprint
 from curation.progress import log
-from curation.store.shards import RECORD, Batch, hashes_of, is_intact, read_records, write_shard
+from curation.store.shards import (
+    RECORD,
+    Batch,
+    hashes_of,
+    is_intact,
+    mark_used,
+    read_records,
+    write_shard,
+)
 from curation.store.vectors import Vectors, addresses
 
 SECONDS_PER_SHARD = 10
@@ -90,6 +98,7 @@ class EmbeddingCache:
             stored = self._gather(hashes, shards)
             damaged = [part.path for part in stored.vectors.parts if not is_intact(part.path)]
             if not damaged:
+                mark_used(part.path for part in stored.vectors.parts)
                 return stored
             for path in damaged:
                 _discard(path)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from curation.config.settings import STORE_FOLDERS, TABLES_FOLDER
+from curation.config.settings import MIRRORS, STORE_FOLDERS, TABLES_FOLDER
 from curation.errors import InputError, suggest
 from curation.store.dataset_cache import DatasetCache
 from curation.store.memo import Memo
@@ -30,8 +30,11 @@ def contents(cache: Path) -> dict[str, Any]:
         {"path": known.location, "images": known.count(), "bytes": _size(known.folder)}
         for known in DatasetCache.all(cache)
     ]
-    total = sum(_size(cache / part) for part in (*STORE_FOLDERS, TABLES_FOLDER))
-    return {"path": str(cache), "bytes": total, "models": models, "datasets": datasets}
+    return {"path": str(cache), "bytes": size(cache), "models": models, "datasets": datasets}
+
+
+def size(cache: Path) -> int:
+    return sum(_size(cache / part) for part in (*STORE_FOLDERS, MIRRORS, TABLES_FOLDER))
 
 
 def remove_model(cache: Path, model: str) -> int:

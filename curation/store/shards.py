@@ -5,6 +5,9 @@ written once and named after its own checksum, so damage is always noticed.
 """
 
 import io
+import os
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,7 @@ from numpy.typing import NDArray
 
 from curation.arrays import Floats, Mask
 from curation.files.atomic import replacing
+from curation.files.checksummed import unless_read_only
 from curation.files.hashing import content_hash, file_hash
 from curation.store.vectors import VectorFile
 
@@ -80,6 +84,13 @@ def is_intact(path: Path) -> bool:
         return file_hash(path) == path.stem
     except FileNotFoundError:
         return False
+
+
+def mark_used(paths: Iterable[Path]) -> None:
+    """`curate cache prune` removes the least recently used first."""
+    with unless_read_only(), suppress(FileNotFoundError):
+        for path in paths:
+            os.utime(path)
 
 
 def hashes_of(records: NDArray[Any]) -> pl.Series:
