@@ -20,6 +20,9 @@ from curation.runs.run import Run
 from curation.runs.whereabouts import Locate, input_names, located_paths
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from curation.runs.views import Views
     from curation.tools.verify import Verification
 
 Location = str | Path
@@ -253,6 +256,22 @@ def open_run(run: Run | Location, locate: Locate = ()) -> Run:
             `detector`. Every function that takes a run takes this too.
     """
     return Run.open(run, locate)
+
+
+def open_runs(root: Location = "runs") -> "Views":
+    """Polars and DuckDB views over all the runs in a catalog's or a recipe's folder or URL."""
+    from curation.runs.views import Views
+
+    return Views.under(_place(root))
+
+
+def read_image(run: Run | Location, row: Mapping[str, Any], locate: Locate = ()) -> "Image":
+    """The aligned 112x112 PIL image of a row of the run's manifest or images, given as a dict."""
+    from curation.runs.rows import read_image
+
+    return read_image(
+        run if isinstance(run, Run) and not locate else Run.unchecked(run, locate), row
+    )
 
 
 def _listed(paths: Locations) -> Iterable[Location]:

@@ -62,6 +62,11 @@ class Url:
         # A key is any text. These would leave the folder that they are copied into.
         return {name: inside[name] for name in inside if not {"", ".."} & set(name.split("/"))}
 
+    def glob(self, pattern: str) -> list["Url"]:
+        with self._reached() as (system, path):
+            found = system.glob(f"{path}/{pattern}")
+        return [self / name.removeprefix(f"{path}/") for name in found]
+
     def download(self, name: str, file: Path) -> bool:
         """False if it has gone."""
         with self._reached() as (system, path):

@@ -1,13 +1,17 @@
 """The names of real people, which are kept apart so that the rest of a run can be shared."""
 
+from typing import TypeVar
+
 import polars as pl
 
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 _OVERLAP = pl.col("status") == "reference_overlap"
 _NAMES = ("matched_identity", "matched_key")
 
 
-def without_names(verdicts: pl.DataFrame) -> pl.DataFrame:
-    return verdicts.with_columns(pl.when(~_OVERLAP).then(name).alias(name) for name in _NAMES)
+def without_names(verdicts: Frame) -> Frame:
+    names = [name for name in _NAMES if name in verdicts.collect_schema()]
+    return verdicts.with_columns(pl.when(~_OVERLAP).then(name).alias(name) for name in names)
 
 
 def matches_of(images: pl.LazyFrame, identities: pl.LazyFrame) -> pl.LazyFrame:

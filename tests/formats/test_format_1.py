@@ -96,3 +96,14 @@ def test_a_run_that_moved_with_its_grown_data_is_verified_and_exported(format_1,
     assert curation.open_run(LATEST).settings.cache == moved / "store"
     assert curation.verify(LATEST).ok
     assert curation.export(LATEST, "again", format="folders", real="real")["real_images"] == 9
+
+
+def test_views_join_both_formats_and_name_no_real_person(format_1):
+    curation.run("nightly")
+    views = curation.open_runs("runs")
+    sql = "SELECT format_version, latest, count(*) FROM images GROUP BY ALL ORDER BY ALL"
+    assert views.duckdb().sql(sql).fetchall() == [(1, False, 58), (2, True, 58)]
+    for table in (views.images, views.identities):
+        assert "Real_Person" not in table.collect().write_csv()
+    row = views.manifest.collect().row(0, named=True)
+    assert curation.read_image(row["run"], row).size == (112, 112)

@@ -1,15 +1,14 @@
 """Every query of docs/queries.md, against a recipe's real runs with a planted decline."""
 
-import json
 import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import duckdb
 import pytest
 
 import curation
 from curation.errors import GateError
+from curation.runs.record import save_record
 from tests.planted import People, unit, write
 
 PAGE = (Path(__file__).parents[2] / "docs/queries.md").read_text()
@@ -80,7 +79,7 @@ def project(tmp_path_factory):
     runs = [nightly(pool) for pool in (good, good | {"d007": good["d007"][:2]}, good, bad)]
     assert runs[0].record["run_id"] == runs[2].record["run_id"]
     for run, time in zip(runs, TIMES, strict=True):
-        (run.path / "run.json").write_text(json.dumps(run.record | {"created": time.isoformat()}))
+        save_record(run.path, run.record | {"created": time.isoformat()})
     with pytest.raises(GateError):
         nightly({"d000": good["d000"]})
     curation.run("other", catalog)
@@ -88,18 +87,15 @@ def project(tmp_path_factory):
 
 
 def in_duckdb(title):
-    with duckdb.connect() as database:
+    exec(SECTIONS["Set-up"]["python"], names := {})
+    with names["database"] as database:
         database.execute("SET TimeZone = 'Asia/Tokyo'")
-        return database.execute(SECTIONS["Set-up"]["sql"] + SECTIONS[title]["sql"]).fetchall()
+        return database.execute(SECTIONS[title]["sql"]).fetchall()
 
 
 def in_polars(title):
-    names = {}
-    exec(SECTIONS["Set-up"]["python"] + SECTIONS[title]["python"], names)
-    return [
-        tuple(each.replace(tzinfo=None) if isinstance(each, datetime) else each for each in row)
-        for row in names["answer"].rows()
-    ]
+    exec(SECTIONS["Set-up"]["python"] + SECTIONS[title]["python"], names := {})
+    return names["answer"].rows()
 
 
 @pytest.mark.parametrize("ask", [in_duckdb, in_polars])

@@ -3,6 +3,7 @@
 import io
 import itertools
 import logging
+import tarfile
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -76,6 +77,8 @@ def test_commands_read_a_run_whose_real_names_stay_at_home(server, bucket, cli, 
     for name, data in files.items():
         text = pl.read_parquet(data).write_csv() if name.endswith(".parquet") else data.decode()
         assert REAL_NAME not in text
+    assert cli("cache", "prune", "--max-size", "0")[0] == 0
+    assert [file.name for file in remote.path.iterdir()] == ["reference_matches.parquet"]
     assert REAL_NAME in cli("explain", url, "leaked", "--show-reference")[1]
     assert (remote.path / "reference_matches.parquet").stat().st_mode & 0o077 == 0
     assert "report.html" not in stored(server, str(clean(url + "2", show_reference=True).url))
@@ -174,6 +177,17 @@ def test_a_catalogs_runs_have_a_latest_that_moves_only_on_success(server, bucket
         curation.run("nightly", budget=25)
     assert curation.open_run(f"{bucket}/all/nightly/latest").url == second.url != first.url
     assert len(server.files.ls(f"{bucket}/all/nightly")) == 4
+    listed = curation.open_runs(f"{bucket}/all").runs.select("run", "latest").collect()
+    assert listed.rows() == [(str(first.url), False), (str(second.url), True)]
+
+
+def test_a_run_of_format_1_is_read_from_a_url(server, bucket, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "formats/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="tar")
+    for file in (tmp_path / "old/table-run").iterdir():
+        server.files.put_file(str(file), f"{bucket}/old/{file.name}")
+    local, remote = map(curation.open_run, ("old/table-run", f"{bucket}/old"))
+    assert remote.images.collect().equals(local.images.collect())
 
 
 def test_a_url_is_guarded_as_a_folder_is(server, bucket, tmp_path):
