@@ -9,8 +9,9 @@ import mlcroissant
 import pytest
 from huggingface_hub import DatasetCard
 
-from curation import export
+from curation import export, verify
 from curation.outputs.export.card import card
+from tests.sources.containers import folder
 
 
 @pytest.mark.parametrize("form", ["recordio", "folders", "webdataset"])
@@ -63,3 +64,21 @@ def test_an_edited_card_is_kept_and_an_untouched_one_replaced(curated, tmp_path)
         "README.md.kept": "My licence"
     }
     assert "as webdataset" in (out / "README.md").read_text()
+
+
+def test_decisions_are_counted_without_their_notes_and_outlive_a_grown_source(
+    clean, images, tmp_path
+):
+    (tmp_path / "decided.csv").write_text(
+        "identity,action,key,target,note\n2,keep,,,Not Jane Doe\n1,drop,1/0.jpg,,\n"
+        "11,move,11/1.jpg,12,\n"
+    )
+    source = folder(tmp_path / "set", images)
+    run = clean(source, tmp_path / "run", decisions=tmp_path / "decided.csv")
+    (source / "11/new.jpg").write_bytes(images["11/1.jpg"] + b"\0")
+    assert verify(run).ok
+    export(run, tmp_path / "out", format="folders")
+    for name in ("README.md", "croissant.json"):
+        text = (tmp_path / "out" / name).read_text()
+        assert "| Applied: drop | 1 |" in text and "| Waived: overlapping identities | 1 |" in text
+        assert "Jane" not in text and "decided" not in text
