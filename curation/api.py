@@ -22,7 +22,7 @@ from curation.runs.whereabouts import Locate, input_names, located_paths
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from curation.runs.views import Views
+    from curation.runs.views import RunViews
     from curation.tools.verify import Verification
 
 Location = str | Path
@@ -258,11 +258,11 @@ def open_run(run: Run | Location, locate: Locate = ()) -> Run:
     return Run.open(run, locate)
 
 
-def open_runs(root: Location = "runs") -> "Views":
+def open_runs(root: Location = "runs") -> "RunViews":
     """Polars and DuckDB views over all the runs in a catalog's or a recipe's folder or URL."""
-    from curation.runs.views import Views
+    from curation.runs.views import RunViews
 
-    return Views.under(_place(root))
+    return RunViews.under(_place(root))
 
 
 def read_image(run: Run | Location, row: Mapping[str, Any], locate: Locate = ()) -> "Image":

@@ -17,7 +17,7 @@ from curation.runs.schema import TABLES
 
 
 @dataclass(frozen=True)
-class Views:
+class RunViews:
     """Polars LazyFrames. Each also has the columns `run`, `recipe`, `created` and `latest`."""
 
     runs: pl.LazyFrame

@@ -21,7 +21,7 @@ Locate: TypeAlias = Mapping[str, str | Path] | Iterable[str]
 """Paths by the name of a source, a reference, `model` or `detector`, or texts as NAME=PATH."""
 
 
-class Found(NamedTuple):
+class TracedPath(NamedTuple):
     path: str
     origin: str
     """Completes "The path comes from"."""
@@ -35,7 +35,7 @@ class Whereabouts:
     record: RunRecord
     located: Mapping[str, str]
 
-    def of_file(self, setting: str, recorded: str) -> Found:
+    def of_file(self, setting: str, recorded: str) -> TracedPath:
         """Where the file of a setting is now."""
         found = self._find(recorded)
         # The run carries a fine-tuned model, so `--locate` then means the first round's.
@@ -44,10 +44,10 @@ class Whereabouts:
             return self._located(setting) or found
         return found
 
-    def of_dataset(self, name: str) -> Found:
+    def of_dataset(self, name: str) -> TracedPath:
         recorded = self._datasets[name]
         if "://" not in recorded and not Path(recorded).is_absolute():
-            return self._located(name) or Found(str(self.folder / recorded), RECORD)
+            return self._located(name) or TracedPath(str(self.folder / recorded), RECORD)
         return self._located(name) or self._find(recorded)
 
     def of_store(self, recorded: str) -> Path | None:
@@ -70,12 +70,13 @@ class Whereabouts:
             yield
         except InputError as error:
             named = {found.path: name for name, found in self._inputs.items()}
-            if not (paths := [path for path in named if path in str(error)]):
+            if not (paths := [path for path in named if "/" in path and path in str(error)]):
                 raise
-            raise InputError(f"{error} {self.origin(named[max(paths, key=len)])}") from error
+            origin = self.origin(named[max(paths, key=len)])
+            raise InputError(f"{str(error).removesuffix(f' {origin}')} {origin}") from error
 
     @property
-    def _inputs(self) -> dict[str, Found]:
+    def _inputs(self) -> dict[str, TracedPath]:
         models = {name: self.of_file(name, self.record["settings"][name]) for name in MODELS}
         return models | {name: self.of_dataset(name) for name in self._datasets}
 
@@ -84,19 +85,19 @@ class Whereabouts:
         entries = self.record["sources"] + self.record["references"]
         return {each["name"]: each["path"] for each in entries}
 
-    def _located(self, name: str) -> Found | None:
-        return Found(self.located[name], "--locate") if name in self.located else None
+    def _located(self, name: str) -> TracedPath | None:
+        return TracedPath(self.located[name], "--locate") if name in self.located else None
 
-    def _find(self, recorded: str) -> Found:
+    def _find(self, recorded: str) -> TracedPath:
         if not Path(recorded).is_absolute():
             # A URL, a model's name, or an input that the run carries.
             carried = "://" not in recorded and (self.folder / recorded).exists()
-            return Found(str(self.folder / recorded) if carried else recorded, RECORD)
+            return TracedPath(str(self.folder / recorded) if carried else recorded, RECORD)
         for path in _candidates(recorded, self.folder, self.record.get("written_in")):
             if _exists(path):
                 moved = f"{recorded} in {RECORD}, taken to have moved with the run"
-                return Found(path, RECORD if path == recorded else moved)
-        return Found(recorded, RECORD)
+                return TracedPath(path, RECORD if path == recorded else moved)
+        return TracedPath(recorded, RECORD)
 
 
 def input_names(record: RunRecord) -> list[str]:

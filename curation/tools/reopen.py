@@ -47,7 +47,7 @@ def reopened(run: Run, overrides: Mapping[str, Any], model: Json | None) -> Iter
             if model and model["fingerprint"] != inputs.embedder[1]:
                 raise InputError(
                     f"{settings.model} is not the model that the run used ({model['name']}, "
-                    f"SHA-256 {model['sha256']})."
+                    f"SHA-256 {model['sha256']}). Pass that file as --model."
                 )
         sources = [_source_then(run, prepared(each)) for each in inputs.sources]
         if settings.candidates or settings.preview:

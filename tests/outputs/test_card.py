@@ -80,5 +80,5 @@ def test_decisions_are_counted_without_their_notes_and_outlive_a_grown_source(
     export(run, tmp_path / "out", format="folders")
     for name in ("README.md", "croissant.json"):
         text = (tmp_path / "out" / name).read_text()
-        assert "| Applied: drop | 1 |" in text and "| Waived: overlapping identities | 1 |" in text
+        assert "| Applied: drop | 1 |" in text and "| Not applied: blocked | 1 |" in text
         assert "Jane" not in text and "decided" not in text

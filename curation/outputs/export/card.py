@@ -73,6 +73,11 @@ def description(record: RunRecord, export: Json) -> str:
             f"{_name(export['options']['real'])}, with the labels "
             f"from {export['num_classes'] - export['real_classes']} on."
         )
+    if extended := record.get("extends"):
+        text += (
+            f" It extends run {extended['run_id']}, and keeps {extended['identities_kept']:,} of "
+            f"its {plural(extended['identities'], 'identity')}."
+        )
     if repeats := record["settings"]["repeat_central"]:
         text += f" Each synthetic identity has {repeats:,} more of its most central image."
     if occluded := export["occluded_images"]:
@@ -158,7 +163,7 @@ def _groups(record: RunRecord) -> str:
 
 
 def _decisions(record: RunRecord) -> str:
-    decided: Json = dict(record).get("decisions") or {}  # type: ignore[assignment]
+    decided: Json = {**(record.get("decisions") or {})}
     rows = [
         (f"{words(kind).capitalize()}: {words(name)}", count)
         for kind, counts in decided.items()

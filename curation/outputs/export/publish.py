@@ -61,7 +61,7 @@ def export(run: Run, out: Path, **settings: Any) -> dict[str, Any]:
     faces, real = Faces(run), [options.real] if options.real else []
     faces.guard(output_folder(out, owned, "an export"), real, detector=options.detector)
     try:
-        with publishing(out, owned, "an export") as folder:
+        with publishing(out, owned, "an export") as folder, run.whereabouts.tracing_paths():
             training = TrainingSet.unscreened(faces, options.real, options.detector)
             # Sources are read front to back, exports written by class or shuffled, and a real
             # set's classes known only once its failures are. So the images wait in a file.
