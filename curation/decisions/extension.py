@@ -14,6 +14,7 @@ from curation.runs.run import Run
 from curation.runs.schema import EXTENDED
 
 _IDENTITY = ["source", "identity"]
+_HANDED_ON = ("selected", "held_out", "copy_of_reference")
 
 
 @dataclass(frozen=True)
@@ -21,16 +22,17 @@ class Extension:
     run_id: str
     """Of the run that is extended."""
     selection: pl.DataFrame
-    """Its selected and held-out images: the rows of extended.parquet."""
+    """The rows of extended.parquet: its selected and held-out images, and the copies it found."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
         overruled = pl.col("overruled").is_not_null()
         identities = run.identities.select(*_IDENTITY, "label", identity_overruled=overruled)
-        images = run.images.filter(pl.col("status").is_in(["selected", "held_out"])).select(
+        images = run.images.filter(pl.col("reason").is_in(_HANDED_ON)).select(
             *_IDENTITY,
             "key",
             "content_hash",
+            "reason",
             image_overruled=overruled & pl.col("decision").eq_missing("keep"),
         )
         selection = images.join(identities, on=_IDENTITY).sort("source", "key")

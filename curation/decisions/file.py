@@ -27,9 +27,12 @@ _HEADINGS: dict[str, Sequence[str]] = dict.fromkeys(COLUMNS, ()) | {
 def read_decisions(path: Path) -> list[Decision]:
     """The file's rows, in its order. A wrong row or a contradiction is refused by its line."""
     try:
-        return _parse(path.read_bytes(), str(path))
+        data = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the decisions {path}: {error.strerror}.") from error
+    if not data.strip():
+        raise InputError(f"{path} is empty. For no decisions, give it the header identity,action.")
+    return _parse(data, str(path))
 
 
 def change_decisions(

@@ -42,7 +42,7 @@ def regroup(pool: Pool, decisions: pl.DataFrame, extension: Extension | None) ->
         order=pool.order[origin],
         index=IdentityIndex.of_sizes(np.bincount(owner, minlength=len(pool.index))),
         vectors=pool.vectors.select(origin),
-        rulings=replace(rulings, images=rulings.images[origin]),
+        rulings=replace(rulings, images=rulings.images[origin], copies=rulings.copies[origin]),
         regrouped_from=(pool, origin),
     )
 
@@ -59,6 +59,8 @@ def _mark(marks: Marks, rows: pl.DataFrame, owner: np.ndarray) -> None:
 def _mark_earlier(rulings: Rulings, images: pl.DataFrame, earlier: pl.DataFrame) -> None:
     """A name alone does not make the same identity: it must still have one of its images."""
     same = images.join(earlier, on=[*_IDENTITY, "key", "content_hash"])
+    rulings.copies[same.filter(reason="copy_of_reference")["number"].to_numpy()] = True
+    same = same.filter(pl.col("reason") != "copy_of_reference")
     owner = same["owner"].to_numpy()
     # What only a decision let in must go again when that decision is taken back.
     rulings.images.earlier[same["number"].to_numpy()] = ~same["image_overruled"].to_numpy()

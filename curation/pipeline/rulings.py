@@ -38,6 +38,8 @@ class Marks:
 class Rulings:
     images: Marks
     identities: Marks
+    copies: Mask
+    """The images that the extended run found to copy a reference image."""
     home: Ints
     """Each identity's own number, or that of the one that it was merged into."""
     label: Ints
@@ -50,4 +52,10 @@ class Rulings:
     def blank(cls, images: int, identities: int) -> Self:
         numbers = np.arange(identities)
         marks = Marks.blank(images), Marks.blank(identities)
-        return cls(*marks, numbers, np.full_like(numbers, -1), np.zeros_like(numbers))
+        return cls(
+            *marks,
+            np.zeros(images, bool),
+            numbers,
+            np.full_like(numbers, -1),
+            np.zeros_like(numbers),
+        )

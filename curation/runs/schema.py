@@ -124,7 +124,8 @@ TABLES = {
     EXTENDED: {
         **_IMAGE,
         "content_hash": _HASH,
-        "label": Column(pl.Int32, "Its class in that run, or null if it was held out."),
+        "reason": Column(pl.String, "In that run: selected, held_out or copy_of_reference."),
+        "label": Column(pl.Int32, "Its identity's class in that run's manifest, if it was there."),
         "image_overruled": Column(pl.Boolean, "Whether only a decision kept the image."),
         "identity_overruled": Column(pl.Boolean, "Whether only a decision kept its identity."),
         **_RUN,

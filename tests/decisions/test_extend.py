@@ -2,7 +2,7 @@ import pytest
 
 import curation
 from curation.errors import InputError
-from tests.planted import People, assert_promises, statuses, unit, write
+from tests.planted import People, assert_promises, poor_photo, statuses, unit, write
 
 
 def labels(run):
@@ -45,6 +45,20 @@ def test_what_breaks_a_promise_or_is_taken_back_goes_and_leaves_no_gap(curate, d
     assert [counts[name] for name in ("identities_kept", "images_kept", "relabelled")] == [4, 31, 1]
 
 
+def test_a_copy_that_the_run_dropped_brings_no_conflict_back(curate):
+    people = People(width=512)
+    second = people.near(first := people.person(), 0.44)
+    # Its last image pulls a's centre over the threshold against b, and copies a real photo.
+    pool = {"a": people.near(first, 0.97, 6), "b": people.near(second, 0.97, 4)}
+    pool["a"][5] = unit(first + 1.5 * second)
+    real = people.crowd(2, images=30, prefix="real")
+    real["real000"][0] = poor_photo(real["real000"], pool["a"][5])
+    assert statuses(curate(pool), "identities")["b"] == "duplicate_identity"
+    before = curate(pool, real)
+    assert set(labels(before)) == {"a", "b"}
+    assert keys(curate(pool, real, extend=before.path)) == keys(before)
+
+
 def test_a_recipe_extends_its_own_latest_run(tmp_path):
     people = People()
     pool, catalog = people.crowd(3), tmp_path / "data_catalog.yaml"
@@ -62,3 +76,21 @@ def test_a_recipe_extends_its_own_latest_run(tmp_path):
         curation.clean(write(tmp_path / "other.parquet", pool), tmp_path / "o", extend=runs[0].path)
     with pytest.raises(InputError, match=r"--extend: .* is not a run"):
         curation.run("r", catalog, extend=tmp_path / "typo")
+
+
+def test_images_stay_candidates_and_merged_ones_export(drawn, thin, decided, tmp_path):
+    source = drawn / "synthetic"
+    first = curation.clean(source, tmp_path / "run", labeller="none", quality="off", **thin)
+    one, other, emptied = list(labels(first))[:3]
+    moves = [
+        (emptied, "move", {"key": key, "target": one})
+        for key in first.images.filter(identity=emptied).collect()["key"]
+    ]
+    had, file = keys(first), decided((other, "merge", {"target": one}), *moves)
+    settings = {"extend": first.path, "decisions": file, "candidates": 3, "labeller": "none"}
+    run = curation.clean(source, first.path, quality="off", **settings, **thin)
+    assert {key for key in had if not key.startswith(other)} <= keys(run)
+    assert statuses(run, "identities")[emptied] == "too_few_images"
+    assert curation.verify(run).ok
+    exported = curation.export(run, tmp_path / "export", format="folders")
+    assert exported["images"] == len(keys(run))

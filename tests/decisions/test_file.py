@@ -97,6 +97,14 @@ def test_wrong_rows_are_refused_by_line(file, rows, message):
         read_decisions(file)
 
 
+def test_a_file_that_lost_its_content_is_not_taken_for_no_decisions(file):
+    file.touch()
+    with pytest.raises(InputError, match="is empty"):
+        read_decisions(file)
+    change_decisions(file)
+    assert read_decisions(file) == []
+
+
 def test_rows_that_can_all_be_obeyed_stand_together(file):
     file.write_text(HEADER + "a,drop\na,drop\na,move,a/1,b\na,keep,a/1\nb,keep\nb,drop,b/1")
     assert len(read_decisions(file)) == 6

@@ -26,7 +26,7 @@ def labels(pool: Pool, selected: Mask) -> pl.Series:
 
 
 def count_extension(folder: Path, extension: Extension) -> ExtensionRecord:
-    identity, then = ["source", "identity"], extension.selection.drop_nulls("label")
+    identity, then = ["source", "identity"], extension.selection.filter(reason="selected")
     now = pl.read_parquet(folder / "manifest.parquet", glob=False).filter(repeat=False)
     images = then.join(now, on=[*identity, "key", "content_hash"])
     identities = images.unique(identity)

@@ -24,8 +24,22 @@ def de_overlap(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
         matches = check.nearest_people().at(rows)
         matches = unwaived(matches, rows, check.pool.vectors.select(rows), reason, check, verdicts)
         _drop_matched(images, rows, matches, check, reason)
+    # An extended run's identities stood side by side without these.
+    drop_copies(np.flatnonzero(pool.rulings.copies & images.undecided), verdicts, context)
     recheck(np.flatnonzero(pool.index.count(images.undecided) != before), pool, verdicts, context)
     return verdicts
+
+
+def drop_copies(rows: Ints, verdicts: Verdicts, context: Context) -> None:
+    """Hold some images against every reference image."""
+    for check in context.checks:
+        verdicts.copy_checked[rows] = True
+        limit, reason = check.copy_threshold, Reason.COPY_OF_REFERENCE
+        found, vectors = check.nearest_images(rows), check.pool.vectors.select(rows)
+        match, score, _ = unwaived(found, rows, vectors, reason, check, verdicts)
+        over = score > np.float32(limit)
+        verdicts.images.assign(rows[over], reason, score[over], limit, image=match[over])
+        rows = rows[~over]
 
 
 def recheck(moved: Ints, pool: Pool, verdicts: Verdicts, context: Context) -> None:

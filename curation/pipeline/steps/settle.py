@@ -16,10 +16,10 @@ from curation.arrays import Ints, Mask
 from curation.pipeline.context import Context
 from curation.pipeline.pool import Pool
 from curation.pipeline.precedence import claims, privileges_of, to_hold_out
-from curation.pipeline.steps.de_overlap import recheck
+from curation.pipeline.steps.de_overlap import drop_copies, recheck
 from curation.pipeline.steps.separate import compete_again
 from curation.pipeline.verdicts import Verdicts, Waiver
-from curation.pipeline.waivers import unwaived, waive
+from curation.pipeline.waivers import waive
 from curation.runs.reasons import Reason
 
 
@@ -83,15 +83,8 @@ class Selection:
 
     def _drop_copies(self) -> bool:
         """Drop chosen images that copy a reference image, or stand under two identities."""
-        rows = np.flatnonzero(self.chosen & ~self.verdicts.copy_checked)
-        for check in self.context.checks:
-            self.verdicts.copy_checked[rows] = True
-            limit, reason = check.copy_threshold, Reason.COPY_OF_REFERENCE
-            found, vectors = check.nearest_images(rows), check.pool.vectors.select(rows)
-            match, score, _ = unwaived(found, rows, vectors, reason, check, self.verdicts)
-            over = score > np.float32(limit)
-            self.images.assign(rows[over], reason, score[over], limit, image=match[over])
-            rows = rows[~over]
+        unchecked = self.chosen & ~self.verdicts.copy_checked
+        drop_copies(np.flatnonzero(unchecked), self.verdicts, self.context)
         self._drop_shared()
         dropped = self.chosen & ~self.images.undecided
         if not dropped.any():
