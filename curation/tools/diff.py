@@ -207,7 +207,9 @@ def _movement_lines(kind: str, moved: Json) -> list[str]:
         if not (count := moved[way]["count"]):
             continue
         statuses = ", ".join(f"{n:,} {status}" for status, n in moved[way]["by_status"].items())
-        decided = f", {moved[way]['decided']:,} by a decision" if moved[way]["decided"] else ""
+        decided = (
+            f", {moved[way]['decided']:,} with a changed decision" if moved[way]["decided"] else ""
+        )
         out.append(f"  {count:,} {way} ({tense}: {statuses}){decided}")
         shown = moved[way]["examples"][:5]
         out += ["    {}/{} ({})".format(*example.values()) for example in shown]

@@ -107,7 +107,9 @@ def _verdict(row: Json, show_reference: bool) -> Json:
         row = row | {
             column: None for column in ("matched_identity", "matched_key") if column in row
         }
-    return row | {"step": reason.step, "why": reason.text}
+    excepted = reason == Reason.SELECTED and row["overruled"]
+    why = "It is in the manifest, though it failed a check." if excepted else reason.text
+    return row | {"step": reason.step, "why": why}
 
 
 def _decided(run: Run, answer: Json) -> Json:

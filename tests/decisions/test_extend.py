@@ -47,16 +47,16 @@ def test_what_breaks_a_promise_or_is_taken_back_goes_and_leaves_no_gap(curate, d
 
 def test_a_copy_that_the_run_dropped_brings_no_conflict_back(curate):
     people = People(width=512)
-    second = people.near(first := people.person(), 0.44)
+    second = people.near(first := people.person(), 0.47)
     # Its last image pulls a's centre over the threshold against b, and copies a real photo.
-    pool = {"a": people.near(first, 0.97, 6), "b": people.near(second, 0.97, 4)}
-    pool["a"][5] = unit(first + 1.5 * second)
+    pool = {"a": people.near(first, 0.9, 6), "b": people.near(second, 0.9, 4)}
+    pool["a"][5] = people.near(unit(first + 3 * second), 0.75)
     real = people.crowd(2, images=30, prefix="real")
     real["real000"][0] = poor_photo(real["real000"], pool["a"][5])
     assert statuses(curate(pool), "identities")["b"] == "duplicate_identity"
-    before = curate(pool, real)
+    before = curate(pool, real, max_images=5, choose_images="farthest")
     assert set(labels(before)) == {"a", "b"}
-    assert keys(curate(pool, real, extend=before.path)) == keys(before)
+    assert keys(curate(pool, real, max_images=5, extend=before.path)) == keys(before)
 
 
 def test_a_recipe_extends_its_own_latest_run(tmp_path):
@@ -92,5 +92,5 @@ def test_images_stay_candidates_and_merged_ones_export(drawn, thin, decided, tmp
     assert {key for key in had if not key.startswith(other)} <= keys(run)
     assert statuses(run, "identities")[emptied] == "too_few_images"
     assert curation.verify(run).ok
-    exported = curation.export(run, tmp_path / "export", format="folders")
-    assert exported["images"] == len(keys(run))
+    curation.export(run, tmp_path / "export", format="folders")
+    assert len(list(tmp_path.glob("export/*/*.jpg"))) == len(keys(run))
