@@ -15,6 +15,7 @@ from curation.pipeline.runner import Runner, directly
 from curation.progress import log
 from curation.runs.mirror import LATEST, home_of
 from curation.runs.run import Run
+from curation.runs.upload import clear_killed_uploads
 from curation.sources import footprint
 
 
@@ -46,7 +47,7 @@ def curate_next(job: Job, root: Place, runner: Runner = directly) -> Run:
         log.info(f"Waiting for another run of {job.name} to end.")
         lock.acquire()
     try:
-        _clear_killed_runs(home)
+        clear_killed_uploads(root) if isinstance(root, Url) else _clear_killed_runs(root)
         published = link.read() is not None if isinstance(link, Url) else link.is_symlink()
         if job.settings.extend == str(link) and not published:
             first = job.settings.model_copy(update={"extend": None})

@@ -31,6 +31,16 @@ def publishing_run(out: Place) -> AbstractContextManager[Path]:
     return publishing(out, owned, "a run") if isinstance(out, Path) else _uploading(out)
 
 
+def clear_killed_uploads(root: Url) -> None:
+    """Remove this machine's unfinished runs under `root`. The caller holds their queue."""
+    listed = root.files()
+    for name in {file.partition("/")[0] for file in listed if f"/{STAGED}/" in file}:
+        if f"{name}/{RECORD}" not in listed and home_of(out := root / name).exists():
+            present = out.files()
+            out.remove(_earlier(out, present) & set(present))
+            out.remove(file for file in present if file.startswith(f"{STAGED}/"))
+
+
 @contextmanager
 def _uploading(out: Url) -> Iterator[Path]:
     folder = created_home(out) / ".partial"

@@ -167,18 +167,23 @@ def test_a_catalogs_runs_have_a_latest_that_moves_only_on_success(server, bucket
         "recipes: {nightly: {sources: pool, gates: {min_identities: 4}}}"
     )
     first = curation.run("nightly")
-    assert curation.run("nightly").url == first.url
     second = curation.run("nightly", budget=30)
     with pytest.raises(GateError, match=f"{bucket}/all/nightly/rejected-2") as failure:
         curation.run("nightly", budget=6)
     assert curation.open_run(failure.value.folder).manifest.collect().height == 6
-    server.refuses = lambda method, path: method == "PUT" and path.endswith("images.parquet")
+    server.refuses = lambda method, path: (
+        (path.endswith("Z/images.parquet") and method == "PUT")
+        or (method == "DELETE" and not path.endswith("trial"))
+    )
     with pytest.raises(CurationError):
         curation.run("nightly", budget=25)
+    server.refuses = None
     assert curation.open_run(f"{bucket}/all/nightly/latest").url == second.url != first.url
-    assert len(server.files.ls(f"{bucket}/all/nightly")) == 4
+    assert len(server.files.ls(f"{bucket}/all/nightly")) == 5
     listed = curation.open_runs(f"{bucket}/all").runs.select("run", "latest").collect()
     assert listed.rows() == [(str(first.url), False), (str(second.url), True)]
+    assert curation.run("nightly", budget=30).url == second.url
+    assert len(server.files.ls(f"{bucket}/all/nightly")) == 4
 
 
 def test_a_run_of_format_1_is_read_from_a_url(server, bucket, tmp_path):
