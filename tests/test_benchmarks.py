@@ -60,6 +60,7 @@ def test_peak_memory_is_the_commands_own():
         ("interfaces tables 200", "sweep"),
         ("reading --images 300 --rows 1000", "from one row group"),
         ("report . --images 2000 --identities 50 --reference-images 6000", "diff: "),
+        ("review . --images 600 --identities 60 --reference-images 99", "identity "),
         ("separation --identities 400", "spread evenly"),
         ("settling --scale 0.01", "5 of 50 on the twin of DCFace, random"),
         ("training_speed", "scoring 6,000"),

@@ -117,7 +117,7 @@ def run_command(line):
         Path("new.safetensors").unlink()
         subprocess.run([Path(sys.executable).with_name(program), *arguments], check=True)
         assert Path("new.safetensors").exists()
-    elif arguments[0] == "serve":  # It never ends. tests/flows runs it.
+    elif arguments[0] in ("serve", "review"):  # They never end. Their own tests run them.
         assert make_app().parse_args(arguments, exit_on_error=False)
     else:
         assert (program, main(arguments)) == ("curate", 0), line

@@ -22,6 +22,7 @@ COMMANDS = {
     "embed": "embed:embed",
     "probe": "probe:probe",
     "verify": "verify:verify",
+    "review": "review:review",
     "explain": "explain:explain",
     "diff": "diff:diff",
     "sweep": "sweep:sweep",

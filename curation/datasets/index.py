@@ -11,6 +11,7 @@ from typing import Self
 import polars as pl
 
 from curation.datasets.loaded import LoadedDataset
+from curation.datasets.reading import QUALITY_COLUMNS
 from curation.files.checksummed import read_checksummed, unless_read_only, write_checksummed
 from curation.files.hashing import code_version, fingerprint
 from curation.sources import Reader
@@ -25,15 +26,20 @@ from curation.store.vectors import VectorFile, Vectors
 @dataclass(frozen=True)
 class DatasetIndex:
     items: pl.DataFrame
-    """The listing, with `content_hash`."""
+    """The listing, with `content_hash` and any quality measures."""
     vectors: Vectors
     reader: Reader | None
     """None for an embedding table, and for a container that has to be opened to be read."""
 
     @classmethod
     def of(cls, dataset: LoadedDataset) -> Self:
-        reader = dataset.originals.reader if dataset.originals else None
-        return cls(dataset.items, dataset.embeddings.vectors, reader)
+        items, stored = dataset.items, dataset.embeddings
+        if not dataset.originals:
+            return cls(items, stored.vectors, None)
+        measures = pl.DataFrame(
+            stored.measures[:, : len(QUALITY_COLUMNS)], QUALITY_COLUMNS, orient="row"
+        )
+        return cls(items.hstack(measures), stored.vectors, dataset.originals.reader)
 
     def save(self, known: DatasetCache, version: object) -> None:
         """Replace the dataset's index. `version` names its content and its embeddings."""

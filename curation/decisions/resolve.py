@@ -58,7 +58,7 @@ class _Finder:
         self.unpadded = {
             each.lstrip("0"): each for names in self.identities.values() for each in sorted(names)
         }
-        keys = pl.Series([key for row in decisions for key in _spellings(row)], dtype=pl.String)
+        keys = pl.Series([key for row in decisions for key in spellings(row)], dtype=pl.String)
         self.images = {
             (source, key): (identity, content)
             for source, items in sources.items()
@@ -77,7 +77,7 @@ class _Finder:
     def image(self, row: Decision, merges: Mapping[Subject, Decision]) -> Found:
         matches = []
         for source in self._sources(row):
-            for key in [key for key in _spellings(row) if (source, key) in self.images][:1]:
+            for key in [key for key in spellings(row) if (source, key) in self.images][:1]:
                 own, content = self.images[source, key]
                 names = {own, *self.moved_to[row.key]}
                 for start in [
@@ -121,7 +121,7 @@ class _Finder:
             )
 
 
-def _spellings(row: Decision) -> Iterator[str]:
+def spellings(row: Decision) -> Iterator[str]:
     """People also type a Windows path, or a file's name alone."""
     if row.key:
         yield from (row.key, row.key.replace("\\", "/"), f"{row.identity}/{row.key}")

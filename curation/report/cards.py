@@ -43,7 +43,8 @@ class Side:
     @property
     def name(self) -> str:
         """Empty for what may be a real person's name."""
-        return "" if any(tile.suspect for tile in self.tiles) else self.key or self.identity
+        suspect = self.tiles and all(tile.suspect for tile in self.tiles)
+        return "" if suspect else self.key or self.identity
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Card:
     case: Case
     sides: list[Side]
     score: Score | None
+    beside: Beside
 
     @property
     def pictured(self) -> bool:
@@ -73,17 +75,25 @@ class Album:
         """Look up, in one pass, the images of all the cases that will get cards."""
         columns = (column for each in frames for column in each.select("^(matched_)?identity$"))
         names = {name for column in columns for name in column.drop_nulls()}
-        rows = self.images.filter(pl.col("identity").is_in(list(names))).select(
-            *_TILE, clean=pl.col("status").is_in(CLEAN), central="identity_similarity"
+        wanted = pl.col("identity", "moved_from").is_in(list(names))
+        rows = (
+            self.images.filter(pl.any_horizontal(wanted))
+            .with_columns(clean=pl.col("status").is_in(CLEAN))
+            .sort(
+                ~pl.col("clean"), "withheld", -pl.col("identity_similarity"), "key", nulls_last=True
+            )
+            .select(*_TILE, "clean", "moved_from")
+            .collect()
         )
-        central_first = rows.sort(~pl.col("clean"), -pl.col("central"), "key", nulls_last=True)
-        self.folders = central_first.collect().rows_by_key(IDENTITY, named=True, include_key=True)
+        # An identity that was merged away is shown by the images that it came with.
+        for name in ("moved_from", "identity"):
+            self.folders |= rows.rows_by_key(["source", name], named=True, include_key=True)
 
     def cards(self, cases: pl.DataFrame, beside: Beside) -> list[Card]:
-        return [
-            Card(case, list(self._sides(case, beside)), score_of(case, self.settings))
-            for case in cases.iter_rows(named=True)
-        ]
+        return [self.card(case, beside) for case in cases.iter_rows(named=True)]
+
+    def card(self, case: Case, beside: Beside) -> Card:
+        return Card(case, list(self._sides(case, beside)), score_of(case, self.settings), beside)
 
     def develop(self) -> None:
         tiles = [tile for tile in self.tiles.values() if not tile.withheld]
@@ -97,14 +107,14 @@ class Album:
 
     def _withhold_copies(self, tiles: list[Tile]) -> None:
         """The run compared only what it selected with every reference image, and less strictly."""
-        rows = [(tile.source, tile.content_hash) for tile in tiles]
-        schema = dict.fromkeys(("source", "content_hash"), pl.String)
+        rows = [(tile.source, tile.key, tile.content_hash) for tile in tiles]
+        schema = dict.fromkeys(("source", "key", "content_hash"), pl.String)
         copies = self.people.copies(pl.DataFrame(rows, schema, orient="row"))
         trusted = trusts_copy_check(self.run)
         for tile in tiles:
             tile.withheld = tile.content_hash not in copies and not (trusted and tile.copy_checked)
         for name in {(tile.source, tile.identity) for tile in tiles}:
-            if any(copies.get(image["content_hash"]) for image in self.folders[name]):
+            if any(copies.get(image["content_hash"]) for image in self.folders.get(name, [])):
                 for tile in self.tiles.values():
                     if (tile.source, tile.identity) == name:
                         tile.suspect = tile.withheld = True

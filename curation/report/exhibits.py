@@ -83,6 +83,11 @@ def _other(run: Run) -> Iterator[Exhibit]:
     small = run.identities.filter(status="too_few_images")
     title = "Identities with too few clean images"
     yield _worst("other", title, "nothing", small, -pl.col("images"))
+    # Not the images that only follow their identity.
+    single = images.join(run.decisions, on=["source", "key"], how="semi")
+    for title, rows in (("Identities", run.identities), ("Images", single)):
+        decided, overruled_first = rows.drop_nulls("decision"), pl.col("overruled").is_null()
+        yield _worst("decisions", title, "nothing", decided, overruled_first, 2 * WORST)
 
 
 def _worst(

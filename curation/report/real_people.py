@@ -6,16 +6,17 @@ import numpy as np
 import polars as pl
 
 from curation.algorithms.identity_index import IdentityIndex
-from curation.algorithms.measures import nearest_other
+from curation.algorithms.measures import nearest_other, some
 from curation.algorithms.search.gallery import Gallery
 from curation.algorithms.strays import find_strays, people_of
 from curation.arrays import Floats, Ints, Rows
 from curation.report.library import Library
-from curation.runs.privacy import limits
+from curation.runs.privacy import is_guarded, limits
 from curation.store.vectors import Vectors
 
 MULTIPLICATIONS = 2e10
 """The most that the search for near copies may take."""
+WARM_UP = 2048
 
 
 class RealPeople:
@@ -25,6 +26,16 @@ class RealPeople:
         self.at_hand = bool(self.names) and all(name in library.indexes for name in self.names)
         """Whether faces can still be compared with every reference image."""
         self._copies: dict[str, bool] = {}
+
+    def prepare(self) -> None:
+        """For one who will ask `copies` often: search enough to get the gallery's fast path."""
+        if self.at_hand and is_guarded(self.run):
+            faces = self.library.indexes.get(self.run.sources[0].name)
+            if faces and len(rows := some(np.flatnonzero(faces.vectors.at >= 0), WARM_UP)):
+                # A gallery of its own, since the one in use would wait for this.
+                gallery = Gallery(self._vectors)
+                gallery.best(faces.vectors[rows], limits(self.run).copy)
+                self.gallery = gallery
 
     def copies(self, images: pl.DataFrame) -> dict[str, bool]:
         """By content hash, whether each is like a reference image. Absent if it cannot be told."""

@@ -11,8 +11,8 @@ _OWN = "similarity to its identity"
 _WORDS = {
     "outside_cluster": (_OWN, "needs neighbours in its cluster over", "--neighbour-threshold"),
     "no_nearer_than_strangers": (_OWN, "needs over", "--stranger-cut"),
-    "second_person": (_OWN, "", ""),
-    "near_copy": ("similarity of the images", "", ""),
+    "second_person": (_OWN, "", "--second-person-threshold"),
+    "near_copy": ("similarity of the images", "", "--near-copy-threshold"),
     "centre_near_reference": _REAL_CENTRE,
     "image_near_reference": _REAL_CENTRE,
     "selection_near_reference": _REAL_CENTRE,
@@ -47,7 +47,7 @@ def score_of(case: dict[str, Any], settings: Settings) -> Score | None:
         return Score(measure.replace("_", " "), f"{score:.3g}", limit, "--quality")
     what, rule, flag = _WORDS.get(reason or "", ("score", "limit", ""))
     if threshold is None:
-        return Score(what, f"{score:.3f}")
+        return Score(what, f"{score:.3f}", flag=flag)
     return Score(what, f"{score:.3f}", f"{rule} {round(threshold, 3):g}", flag)
 
 

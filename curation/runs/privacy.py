@@ -5,6 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from curation.config.settings import Settings
+from curation.runs.reasons import NOT_LOOKED_AT, Reason
 from curation.runs.run import Run
 from curation.runs.schema import RECORDED_FROM
 
@@ -12,6 +13,7 @@ IDENTITY = ["source", "identity"]
 NEAR_MISS = 0.05
 UNRECOGNISED = ("outlier", "low_quality", "duplicate_image", "too_few_images", "dropped_by_user")
 """No identity vouches for such an image, and the model may have failed on it."""
+OVERLAPS = [reason.name.lower() for reason in Reason.giving("reference_overlap")]
 
 
 class Limits(NamedTuple):
@@ -55,10 +57,11 @@ def with_withheld(run: Run, images: pl.LazyFrame) -> pl.LazyFrame:
     if not is_guarded(run):
         return images.with_columns(suspect=False, withheld=False)
     limit = limits(run)
+    unseen = pl.col("status") == NOT_LOOKED_AT
     # One image of a real person makes its whole folder suspect, whatever it was dropped for.
     folders = pl.concat(
         [
-            run.identities.filter(_over(limit.face)).select(IDENTITY),
+            run.identities.filter(_over(limit.face) | unseen).select(IDENTITY),
             run.images.filter(_over(limit.sibling)).select(IDENTITY),
         ]
     )
@@ -66,10 +69,11 @@ def with_withheld(run: Run, images: pl.LazyFrame) -> pl.LazyFrame:
     unrecognised = pl.col("status").is_in(UNRECOGNISED) & _over(limit.unrecognised)
     suspect = pl.col("suspect").fill_null(False) | _over(limit.face) | unrecognised
     return images.join(folders, on=IDENTITY, how="left", maintain_order="left").with_columns(
-        suspect=suspect, withheld=suspect | (pl.col("status") == "no_face")
+        suspect=suspect, withheld=suspect | unseen | (pl.col("status") == "no_face")
     )
 
 
 def _over(similarity: float) -> pl.Expr:
     near = (pl.col("reference_similarity") > similarity).fill_null(False)
-    return near | (pl.col("status") == "reference_overlap")
+    waived = pl.col("overruled").is_in(OVERLAPS).fill_null(False)
+    return near | waived | (pl.col("status") == "reference_overlap")

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import curation
+from tests.review.visitor import Visitor
 
 LATEST = "runs/nightly/latest"
 THIN = {"model": "thin.safetensors", "align": "never", "precision": "fp32", "cache": "store"}
@@ -107,3 +108,11 @@ def test_views_join_both_formats_and_name_no_real_person(format_1):
         assert "Real_Person" not in table.collect().write_csv()
     row = views.manifest.collect().row(0, named=True)
     assert curation.read_image(row["run"], row).size == (112, 112)
+
+
+def test_a_run_is_reviewed_and_curated_again(format_1):
+    visitor = Visitor(curation.open_run("runs/nightly/latest"))
+    [card, *_] = visitor.cards("identities?status=duplicate_identity")
+    assert "base64" in card.markup and visitor.cards("queue?check=duplicates")
+    visitor.press(card, "k")
+    assert visitor.apply() is None and visitor.card("changes", card.name)
