@@ -65,11 +65,26 @@ def run(
     """Run a catalog's recipe. Without `out`, the run joins the recipe's folder of runs."""
     from curation.config.catalog import Catalog
     from curation.pipeline.curate import curate
-    from curation.pipeline.history import curate_next
+    from curation.pipeline.history import curate_next, latest
 
     recipes = Catalog.load(catalog)
     job = recipes.job(recipe, settings)
-    return curate_next(job, recipes.runs(recipe)) if out is None else curate(job, _place(out))
+    if out is None:
+        return curate_next(job, recipes.runs(recipe))
+    compared = job.gates.max_yield_fall is not None
+    return curate(job, _place(out), latest=latest(recipes.runs(recipe)) if compared else None)
+
+
+def history(recipe: str, catalog: Location | None = None) -> list[Result]:
+    """A recipe's runs, oldest first, with those that were rejected or have been removed."""
+    from curation.config.catalog import Catalog
+    from curation.runs.history import history
+
+    recipes = Catalog.load(catalog)
+    # A recipe that has left the catalog still has its runs.
+    if not (rows := history(recipes.runs(recipe))):
+        recipes.job(recipe)
+    return rows
 
 
 @documented(Settings)

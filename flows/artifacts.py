@@ -6,11 +6,17 @@ from base64 import b64encode
 from prefect.artifacts import create_markdown_artifact
 
 from curation.files.hashing import fingerprint
+from curation.flows import links
+from curation.flows.chart import yield_chart
 from curation.flows.markdown import table, verbatim
 from curation.report.contact_sheet import contact_sheet
+from curation.runs.history import HEADS, cells
+from curation.runs.record import Json
 from curation.runs.run import Run
 from curation.runs.summary import funnel, summarise
 from curation.tools import diff
+
+RUNS_SHOWN = 30
 
 
 def show(recipe: str, run: Run, previous: Run | None) -> None:
@@ -19,6 +25,8 @@ def show(recipe: str, run: Run, previous: Run | None) -> None:
     def add(kind: str, description: str, markdown: str) -> None:
         create_markdown_artifact(markdown, key(recipe, kind), description)
 
+    if pages := links.markdown(recipe, run.location.name):
+        add("links", pages, pages)
     add("funnel", "What each step dropped", _funnel(run))
     add("groups", "The manifest by group", _groups(run))
     add("changes", "What changed since the last run", _changes(run, previous))
@@ -26,6 +34,18 @@ def show(recipe: str, run: Run, previous: Run | None) -> None:
         # An image artifact would print the whole data URI as text.
         source = f"data:image/jpeg;base64,{b64encode(picture).decode()}"
         add("contact-sheet", "Some of the selected faces", f"![Selected faces]({source})")
+
+
+def show_history(recipe: str, rows: list[Json]) -> None:
+    """The last runs, as a chart and as a table with the newest first."""
+    rows = rows[-RUNS_SHOWN:]
+    source = f"data:image/svg+xml;base64,{b64encode(yield_chart(rows).encode()).decode()}"
+    lines = [
+        (*cells(row), "" if row["removed"] else links.markdown(recipe, row["run"]))
+        for row in reversed(rows)
+    ]
+    markdown = f"![The yield of each run]({source})\n\n{table((*HEADS, ''), lines)}"
+    create_markdown_artifact(markdown, key(recipe, "history"), "The last runs and their yield")
 
 
 def key(recipe: str, kind: str) -> str:

@@ -3,7 +3,8 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from prefect import State, flow
@@ -14,9 +15,10 @@ from curation.config.catalog import Catalog
 from curation.errors import CurationError, GateError
 from curation.flows import artifacts, form, notifications
 from curation.flows.progress import shown_in_ui
-from curation.flows.tasks import LASTING, SECONDS_BEFORE_RETRIES, Result, Tasks
-from curation.pipeline.history import curate_next, latest
+from curation.flows.tasks import LASTING, SECONDS_BEFORE_RETRIES, Tasks
+from curation.pipeline.history import curate_next
 from curation.progress import log
+from curation.runs.history import headline, history
 from curation.runs.run import Run
 from curation.runs.summary import summarise
 
@@ -73,43 +75,50 @@ class _Attempt:
     def __init__(self, catalog: Catalog, recipe: str) -> None:
         self.catalog, self.recipe, self.root = catalog, recipe, catalog.runs(recipe)
         self.tasks = Tasks()
-        self.previous: Run | None = None
+        self.outcome: State = Completed()
+        self.yielded = ""
 
     def run(self, overrides: Mapping[str, Any]) -> State:
         if overrides:
             log.info(f"Changed for this run: {', '.join(overrides)}.")
         try:
-            run = self._curate(overrides)
+            self._curate(overrides)
         except GateError as error:
-            self._show(Run.open(error.folder))
-            raise
-        self._show(run)
-        if self.previous and self.previous.path == run.path:
-            return Completed(name="Unchanged", message=f"Nothing changed since {run.location}.")
-        return Completed(message=f"Published {run.location}.")
+            log.error(str(error))
+            self.outcome = Failed(message=f"{self.yielded} {error}")
+        with _at_most_a_warning():
+            artifacts.show_history(self.recipe, history(self.root))
+        return self.outcome
 
     def _curate(self, overrides: Mapping[str, Any]) -> Run:
         """Tasks retry the steps. This retries what lies around them, such as joining a cluster."""
         job = self.catalog.job(self.recipe, overrides)
         for delay in SECONDS_BEFORE_RETRIES:
             try:
-                return curate_next(job, self.root, self._step)
+                return curate_next(job, self.root, self.tasks, self._show)
             except (CurationError, OSError) as error:
                 if self.tasks.failed or isinstance(error, (*LASTING, PermissionError)):
                     raise
                 log.warning(f"{error} Trying again in {delay} s.")
                 time.sleep(delay)
-        return curate_next(job, self.root, self._step)
+        return curate_next(job, self.root, self.tasks, self._show)
 
-    def _step(self, name: str, work: Callable[[], Result], /) -> Result:
-        # Looked up only now, when this run holds the queue: `latest` may move while it waits.
-        self.previous = self.previous or latest(self.root)
-        return self.tasks(name, work)
-
-    def _show(self, run: Run) -> None:
+    def _show(self, run: Run, previous: Run | None) -> None:
+        self.yielded = headline(run.record, previous.record if previous else None)
+        if previous and previous.path == run.path:
+            message = f"{self.yielded} Nothing changed since {run.location}."
+            self.outcome = Completed(name="Unchanged", message=message)
+        else:
+            self.outcome = Completed(message=f"{self.yielded} Published {run.location}.")
         log.info(f"Summary\n{summarise(run)}")
-        try:
-            artifacts.show(self.recipe, run, self.previous)
-        except Exception as error:
-            # The run's fate is sealed by now, and its state must agree with `latest`.
-            log.warning(f"Some artifacts could not be made: {error!r}")
+        with _at_most_a_warning():
+            artifacts.show(self.recipe, run, previous)
+
+
+@contextmanager
+def _at_most_a_warning() -> Iterator[None]:
+    """The run's fate is sealed by now, and its state must agree with `latest`."""
+    try:
+        yield
+    except Exception as error:
+        log.warning(f"Some artifacts could not be made: {error!r}")

@@ -22,6 +22,7 @@ from platformdirs import user_data_path
 from curation.errors import CurationError, InputError
 from curation.files.atomic import private_folder
 from curation.files.hashing import fingerprint
+from curation.flows import links, login
 from curation.flows.busy import RetryWhenBusy
 
 HOST = "127.0.0.1"
@@ -51,6 +52,7 @@ def configure(catalog: Path, port: int) -> Path:
         PREFECT_SERVER_CORS_ALLOWED_ORIGINS=f"http://{HOST}:{port}",
         no_proxy=direct,
     )
+    os.environ[links.CATALOG] = str(catalog)
     return home
 
 
@@ -123,17 +125,22 @@ def _serve(listener: socket.socket) -> None:
     from prefect.server.api import collections
     from prefect.server.api.server import create_app
     from starlette.middleware.trustedhost import TrustedHostMiddleware
+    from starlette.routing import Mount
+
+    from curation.flows.pages import run_pages
 
     # With no address to ask, the server uses the lists that it ships instead of GitHub's.
     collections.KNOWN_VIEWS.update(dict.fromkeys(collections.KNOWN_VIEWS, ""))
     app = create_app(final=True)
+    pages = run_pages(Path(os.environ[links.CATALOG]), os.environ[login.VARIABLES[0]])
+    app.routes.insert(0, Mount(links.PREFIX, pages))  # Prefect's UI takes every path after it.
     # Or a site could reach the server through a name of its own that resolves to loopback.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
 
     @app.middleware("http")
     async def keep_pages_local(request: Any, respond: Callable[[Any], Awaitable[Any]]) -> Any:
         response = await respond(request)
-        response.headers["Content-Security-Policy"] = _OWN_ORIGIN_ONLY
+        response.headers.setdefault("Content-Security-Policy", _OWN_ORIGIN_ONLY)
         return response
 
     config = uvicorn.Config(RetryWhenBusy(app), log_level="warning", timeout_graceful_shutdown=2)

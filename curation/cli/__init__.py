@@ -25,6 +25,7 @@ COMMANDS = {
     "review": "review:review",
     "explain": "explain:explain",
     "diff": "diff:diff",
+    "history": "history:history",
     "sweep": "sweep:sweep",
     "evaluate": "evaluate:evaluate",
     "train": "train:train",

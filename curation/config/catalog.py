@@ -59,6 +59,7 @@ class Recipe(Strict):
     settings: dict[str, Any] = {}
     schedule: Schedule | None = None
     gates: Gates = Gates()
+    keep: int | None = None
     notify: list[str] = []
     refine: Refine | None = None
     drawn: bool = False

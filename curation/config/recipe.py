@@ -43,6 +43,8 @@ class Gates(Strict):
     """The largest share of input images that may be dropped as `reference_overlap`."""
     max_unreadable: float | None = Field(None, ge=0, le=1)
     """The largest share of input images that may be `unreadable` or `no_face`."""
+    max_yield_fall: float | None = Field(None, ge=0, le=1)
+    """How far the yield may be below that of the recipe's latest run: 0.05 is five points."""
 
 
 class Refine(Strict):
@@ -64,6 +66,8 @@ class Job(Strict):
     references: tuple[Dataset, ...] = ()
     settings: Settings = Settings()
     gates: Gates = Gates()
+    keep: int | None = Field(None, ge=1)
+    """How many of the recipe's published runs stay on disk. Default: all."""
     refine: Refine | None = None
     schedule: Schedule | None = None
     notify: tuple[str, ...] = ()

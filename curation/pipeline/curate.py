@@ -1,5 +1,6 @@
 """A run from top to bottom. The CLI, the Python API, the flow and `sweep` all come here."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from curation.config.recipe import Job
@@ -8,11 +9,12 @@ from curation.drawn.job import with_drawn_inputs
 from curation.files.urls import Place
 from curation.pipeline.close_calls import close_calls
 from curation.pipeline.context import Context, Step, Steps
-from curation.pipeline.gates import enforce_gates, outputs_of
+from curation.pipeline.gates import check_gates, enforce_gates, outcome_stands, outputs_of
 from curation.pipeline.pool import Pool
 from curation.pipeline.refine import second_round
 from curation.pipeline.run_id import repeats
 from curation.pipeline.runner import Runner, Timed, directly
+from curation.pipeline.step_log import logged
 from curation.pipeline.steps.de_overlap import de_overlap
 from curation.pipeline.steps.embed import embed, embed_again
 from curation.pipeline.steps.label import label
@@ -23,6 +25,7 @@ from curation.pipeline.steps.sample import sample
 from curation.pipeline.steps.separate import separate
 from curation.pipeline.verdicts import Verdicts
 from curation.progress import log
+from curation.runs.history import is_rejected
 from curation.runs.run import Run
 from curation.runs.upload import publishing_run
 
@@ -37,11 +40,19 @@ STEPS: Steps = {
 """The steps that give verdicts, in order."""
 
 
-def curate(job: Job, out: Place, runner: Runner = directly, unless_like: Run | None = None) -> Run:
+def curate(
+    job: Job,
+    out: Place,
+    runner: Runner = directly,
+    latest: Run | None = None,
+    unless_like: Sequence[Run] = (),
+) -> Run:
     """Run a job and publish it at `out`.
 
     Args:
-        unless_like: An earlier run. If the job would only repeat it, it is returned instead.
+        latest: The recipe's latest run, which its gates compare with.
+        unless_like: Earlier runs. If the job would only repeat one, with the same outcome at the
+            gates, that run stands for it.
 
     Raises:
         GateError: The result breaks a gate. It is published beside `out`, for inspection.
@@ -50,21 +61,25 @@ def curate(job: Job, out: Place, runner: Runner = directly, unless_like: Run | N
     job = with_drawn_inputs(job) if job.drawn else job
     with open_workers(job.settings) as workers:
         context = timed("read", partial(read, job, workers, outputs))
-        if unless_like and repeats(context, unless_like):
-            log.info(f"The inputs and settings are unchanged since {unless_like.location.name}.")
-            return unless_like
+        for run in unless_like:
+            if repeats(context, run) and outcome_stands(job.gates, run, latest):
+                log.info(f"The inputs and settings are unchanged since {run.location.name}.")
+                if is_rejected(run.location):
+                    runner("gates", partial(check_gates, job.gates, run, latest, run.location))
+                return run
         with publishing_run(out) as folder:
             pool, verdicts, context = decide(context, timed, STEPS)
             publish(folder, pool, verdicts, context, timed)
             if job.refine:
                 second_round(folder, pool, verdicts, context, timed, STEPS, decide)
-            enforce_gates(job.gates, folder, out)
+            enforce_gates(job, folder, out, latest, runner)
     return Run.open(out)
 
 
 def decide(context: Context, runner: Runner, steps: Steps) -> tuple[Pool, Verdicts, Context]:
     """Embed and judge, until no verdict rests on a close call in reduced precision."""
     pool, context = runner("embed", partial(embed, context))
+    steps = {name: logged(name, step) for name, step in steps.items()}
     while True:
         verdicts = judge(pool, context, runner, steps)
         close = close_calls(pool, verdicts, context)

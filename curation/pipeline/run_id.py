@@ -4,7 +4,6 @@ from curation.config.settings import FILE_SETTINGS
 from curation.datasets.loaded import LoadedDataset
 from curation.files.hashing import code_version, content_hash, fingerprint, sha256
 from curation.pipeline.context import Context
-from curation.pipeline.gates import broken_gates
 from curation.runs.run import Run
 
 _NO_EFFECT = {"cache", "workers", "scheduler", "device", "extend", *FILE_SETTINGS}
@@ -35,11 +34,8 @@ def repeats(context: Context, run: Run) -> bool:
         # Extending a run by nothing gives that run, whatever it extended itself.
         extended = record.get("extends")
         run_id = context.id_after(extended["fingerprint"] if extended else None)
-    return (
-        run_id == record["run_id"]
-        and paths == [each["path"] for each in record["references"] + record["sources"]]
-        and not broken_gates(job.gates, record)
-    )
+    before = [each["path"] for each in record["references"] + record["sources"]]
+    return run_id == record["run_id"] and paths == before
 
 
 def _all_of(dataset: LoadedDataset) -> object:

@@ -15,6 +15,7 @@ from curation.files.hashing import file_hash
 from curation.files.urls import Place, Url, as_place
 from curation.images.prepare import Preparation
 from curation.runs import format_1
+from curation.runs.in_use import hold
 from curation.runs.matches import with_names
 from curation.runs.mirror import followed, mirrored
 from curation.runs.record import RECORD, DatasetRecord, RunRecord, checksum, parse_record
@@ -58,7 +59,9 @@ class Run:
         except OSError:
             data = None
         record = parse_record(data, path)
-        return cls(path, record, url, {**earlier, **located_paths(locate, input_names(record))})
+        opened = cls(path, record, url, {**earlier, **located_paths(locate, input_names(record))})
+        hold(path, opened)
+        return opened
 
     @property
     def location(self) -> Place:

@@ -27,6 +27,8 @@ def test_runs_queue_give_the_manifest_of_the_cli_and_say_when_nothing_changed(se
 
     assert first["end_time"] <= second["start_time"]
     assert (first["state_name"], second["state_name"]) == ("Completed", "Unchanged")
+    [row] = json.loads(curate(served.folder, "history", "tables", "--json").stdout)
+    assert first["state"]["message"].startswith(f"Yield {row['yield']:.1%}.")
     assert "unchanged" in served.artifacts(second["id"])["tables-changes"]["data"]
     assert list((served.folder / "runs/tables").glob("2*")) == [served.latest("tables")]
     manifest = pl.read_parquet(served.latest("tables") / "manifest.parquet")
@@ -67,6 +69,9 @@ def test_a_run_that_breaks_a_gate_fails_shows_why_and_is_not_latest(served):
     artifacts = served.artifacts(run)
     assert "| selected | 15 | 5 |" in artifacts["gated-funnel"]["data"]
     assert "budget" in artifacts["gated-changes"]["data"]
+    assert "| 15 | 5 | rejected |" in artifacts["gated-history"]["data"]
+    last = served.tasks(run, len(STEPS) + 1)[-1]
+    assert (last["name"], last["state_type"]) == ("gates", "FAILED")
 
 
 def test_a_passing_fault_is_retried(served):

@@ -55,6 +55,13 @@ def test_a_run_from_the_form_shows_its_graph_and_artifacts(served, page, tmp_pat
         page.screenshot(path=tmp_path / f"{kind}.png")
     until(lambda: picture.evaluate("image => image.naturalWidth") > 100, "the picture")
 
+    page.goto(f"/v2/artifacts/artifact/{artifacts['demo-history']['id']}")
+    chart = page.get_by_alt_text("The yield of each run")
+    until(lambda: chart.evaluate("image => image.naturalWidth") > 100, "the chart")
+    page.goto(page.get_by_role("link", name="report").first.get_attribute("href"))
+    page.get_by_text("Findings").first.wait_for()
+    assert "/report/" in page.url
+
 
 def test_names_stay_text_in_artifacts(served, page):
     run = served.submit("Odd name.1")

@@ -210,3 +210,17 @@ def test_a_url_is_guarded_as_a_folder_is(server, bucket, tmp_path):
         with pytest.raises(InputError, match=cause):
             curation.clean(source, out)
     assert stored(server, bucket) == before
+
+
+def test_keep_removes_runs_at_a_url_and_leaves_their_history(server, bucket, tmp_path):
+    (tmp_path / "data_catalog.yaml").write_text(
+        f"runs: {bucket}/all\ndatasets: {{pool: pool.parquet}}\n"
+        "recipes: {nightly: {sources: pool, keep: 1}}"
+    )
+    first = curation.run("nightly", budget=30)
+    (first.url / "notes.txt").write(b"mine")
+    second = curation.run("nightly", budget=25)
+    assert list(first.url.files()) == ["notes.txt"]
+    assert not first.path.exists()
+    rows = [(row["selected_images"], row["path"]) for row in curation.history("nightly")]
+    assert rows == [(30, None), (25, str(second.url))]

@@ -19,6 +19,7 @@ from curation.pipeline.overlap_check import OverlapCheck
 from curation.pipeline.pilot import float32_is_quicker
 from curation.pipeline.pool import Pool, make_pool
 from curation.pipeline.regroup import regroup
+from curation.progress import log
 
 
 def embed(context: Context) -> tuple[Pool, Context]:
@@ -31,6 +32,7 @@ def embed(context: Context) -> tuple[Pool, Context]:
             work = replace(work, settings=_in_float32(settings))
     for each in inputs.all:
         datasets.append(work.complete(each) if work else each)
+        _log_counts(datasets[-1])
         _check_sample(datasets[-1], context)
         if len(datasets) <= len(inputs.references):
             _check_reference(datasets[-1], settings)
@@ -50,6 +52,7 @@ def embed_again(close: list[Mask], context: Context) -> tuple[Pool, Context]:
     wanted = [replace(d, items=d.items.filter(c)) for d, c in zip(datasets, close, strict=True)]
     work = EmbeddingWork(wanted, inputs.model, _in_float32(context.settings), context.workers)
     counts = [work.complete(each).newly_embedded if each.originals else 0 for each in wanted]
+    log.info(f"embed: {sum(counts):,} close calls embedded again in float32.")
     # The store gives the most exact vector that it has.
     found = inputs.embedded(context.settings, context.workers).all
     datasets = [
@@ -57,6 +60,14 @@ def embed_again(close: list[Mask], context: Context) -> tuple[Pool, Context]:
         for each, now, count in zip(datasets, found, counts, strict=True)
     ]
     return _pooled(replace(context, inputs=inputs.with_datasets(datasets)), context.checks[1:])
+
+
+def _log_counts(dataset: LoadedDataset) -> None:
+    failed, total = dataset.failures
+    log.info(
+        f"embed: {dataset.name}: of {total:,} images, {dataset.newly_embedded:,} newly embedded, "
+        f"{failed:,} unreadable or without a face."
+    )
 
 
 def _in_float32(settings: Settings) -> Settings:

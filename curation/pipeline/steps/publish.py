@@ -20,7 +20,7 @@ from curation.pipeline.results.record import make_record
 from curation.pipeline.results.tables import Tables
 from curation.pipeline.runner import Timed
 from curation.pipeline.verdicts import Verdicts
-from curation.progress import counted
+from curation.progress import counted, log
 from curation.report.library import Library
 from curation.report.page import write_report
 from curation.runs.matches import matches_of, without_names
@@ -45,6 +45,11 @@ def _write_files(folder: Path, pool: Pool, verdicts: Verdicts, context: Context)
     evidence = gather(pool, verdicts, context)
     run = Run(folder, make_record(folder, verdicts, context, evidence))
     write_report(Library.remembering(run, context.inputs.all), evidence)
+    counts = run.record["counts"]
+    log.info(
+        f"publish: {counts['manifest_rows']:,} rows in the manifest, a verdict for each of "
+        f"{sum(counts['images'].values()):,} images, and the report."
+    )
     return run.record
 
 
