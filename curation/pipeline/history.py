@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -31,9 +30,8 @@ def latest(root: Place) -> Run | None:
 
 
 def _opened(place: Place) -> Run | None:
-    """A copy, which does not keep the folder in use."""
     try:
-        return replace(Run.open(place))
+        return Run.open(place).released()
     except InputError:
         return None
 
@@ -66,8 +64,8 @@ def curate_next(
         lock.acquire()
     try:
         clear_killed_uploads(root) if isinstance(root, Url) else _clear_killed_runs(root)
-        # A copy does not hold the folder, so a caller that gathers results does not undo `keep`.
-        run = replace(_add_run(job, root, runner, on_result))
+        # Released, or a caller that gathers results would undo `keep`.
+        run = _add_run(job, root, runner, on_result).released()
         remove_old_runs(job, root)
     except GateError:
         remove_old_runs(job, root)

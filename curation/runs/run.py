@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -62,6 +62,10 @@ class Run:
         opened = cls(path, record, url, {**earlier, **located_paths(locate, input_names(record))})
         hold(path, opened)
         return opened
+
+    def released(self) -> Self:
+        """A copy that does not keep the run in use, and so takes no file descriptor."""
+        return replace(self)
 
     @property
     def location(self) -> Place:

@@ -29,7 +29,8 @@ class RunViews:
     def under(cls, root: Place) -> Self:
         """Of a run, a recipe's runs, or a catalog's. Rejected runs are left out."""
         # By location, since a link is no run of its own.
-        runs = list({run.location: run for run in map(Run.open, _run_places(root))}.values())
+        opened = (Run.open(place).released() for place in _run_places(root))
+        runs = list({run.location: run for run in opened}.values())
         if not runs:
             raise InputError(f"There are no runs in {root}. Name a catalog's folder of runs.")
         runs.sort(key=lambda run: (run.record["created"], str(run.location)))

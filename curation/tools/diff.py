@@ -35,6 +35,7 @@ def diff(old: Run, new: Run) -> Json:
         "sources": _datasets(old, new, "sources"),
         "references": _datasets(old, new, "references"),
         "renamed": renamed,
+        "preparation": _preparations(old, new),
         "decisions": _decisions(old, new),
         "generators": {"old": generators(old), "new": generators(new)},
         "identities": identities,
@@ -56,6 +57,7 @@ def lines(result: Json) -> list[str]:
     for role in ("sources", "references"):
         out += [_dataset_line(role, name, change) for name, change in result[role].items()]
     out += [f"Source {old} is now called {new}." for old, new in result["renamed"].items()]
+    out += [_preparation_line(name, change) for name, change in result["preparation"].items()]
     for way, rows in result["decisions"].items():
         out += [f"Decisions {way}: {rows['count']:,}"] if rows["count"] else []
         out += [f"  {Decision(**row)}" for row in rows["examples"]]
@@ -138,6 +140,36 @@ def _datasets(old: Run, new: Run, role: Role) -> Json:
     return _changes(by_name(old), by_name(new))
 
 
+def _preparations(old: Run, new: Run) -> Json:
+    """The datasets whose images are cropped in another way, which no stored embedding survives."""
+
+    def plans(run: Run) -> Json:
+        entries = run.record["sources"] + run.record["references"]
+        return {
+            each["name"]: {key: plan[key] for key in ("align", "swap_colours")}
+            for each in entries
+            if (plan := each["preparation"])
+        }
+
+    return {
+        name: change | {"newly_embedded": new.entry(name)["newly_embedded"]}
+        for name, change in _changes(plans(old), plans(new)).items()
+        if change["old"] and change["new"]
+    }
+
+
+def _preparation_line(name: str, change: Json) -> str:
+    words = {"align": "alignment", "swap_colours": "colour swap"}
+    switched = " and its ".join(
+        f"{words[key]} from {each['old']} to {each['new']}"
+        for key, each in _changes(change["old"], change["new"]).items()
+    )
+    return (
+        f"{name} switched its {switched}, so all its images need other embeddings: "
+        f"{change['newly_embedded']:,} were embedded again. `align` and `colours` pin the choice."
+    )
+
+
 def _renamed(old: Run, new: Run) -> dict[str, str]:
     """Sources whose content is the same under another name, as after moving a folder."""
     was, now = (
@@ -153,16 +185,18 @@ def _renamed(old: Run, new: Run) -> dict[str, str]:
 
 def _movement(before: pl.LazyFrame, new: Run, table: str) -> Json:
     names = ["source", "key" if table == "images" else "identity"]
-    # A file that changed under its old name is another image.
-    on = [*names, "content_hash"] if table == "images" else names
+    content = pl.col("content_hash") if table == "images" else pl.lit(0)
     was, now = (
-        rows.select(*on, "status", "decision").collect() for rows in (before, new.table(table))
+        rows.select(*names, "status", "decision", content=content).collect()
+        for rows in (before, new.table(table))
     )
 
     def left(ours: pl.DataFrame, theirs: pl.DataFrame) -> tuple[int, Json]:
-        selected = ours.filter(status="selected").select(*on, own="decision")
-        fates = selected.join(theirs, on=on, how="left").with_columns(
-            pl.col("status").fill_null(ABSENT)
+        selected = ours.filter(status="selected").select(*names, own="decision", was="content")
+        # A file that changed under its old name is another image, but what spoiled it is shown.
+        replaced = (pl.col("status") == "selected") & (pl.col("content") != pl.col("was"))
+        fates = selected.join(theirs, on=names, how="left").with_columns(
+            pl.when(~replaced).then("status").fill_null(ABSENT)
         )
         fates = fates.filter(pl.col("status") != "selected")
         gone = fates.select(*names, "status")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -131,3 +132,21 @@ def test_explain_and_diff_load_neither_the_pipeline_nor_a_model_runtime(planted)
         assert not heavy & set(sys.modules), heavy & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script, planted.run.path], check=True)
+
+
+def test_diff_names_a_corrupt_file_and_a_switch_of_alignment(orl, sface, yunet, tmp_path, cli):
+    for person in ("s1", "s2"):
+        (tmp_path / "faces" / person).mkdir(parents=True)
+        for n in range(1, 6):
+            shutil.copy(orl / person / f"{n}.pgm", tmp_path / "faces" / person)
+    models = {"model": sface, "detector": yunet, "labeller": "none", "precision": "fp32"}
+    settings = models | {"quality": "off", "identity_threshold": 0.9, "max_stranger_similarity": 1}
+    old = curation.clean(tmp_path / "faces", tmp_path / "old", align="never", **settings)
+    key = old.manifest.collect()["key"][0]
+    (tmp_path / "faces" / key).write_bytes(b"not an image")
+    new = curation.clean(tmp_path / "faces", tmp_path / "new", align="always", **settings)
+
+    out = cli("diff", old.path, new.path)[1]
+    assert f"faces/{key} (unreadable)" in out and "not_in_input" not in out
+    assert "faces switched its alignment from never to always" in out
+    assert curation.diff(new, new)["preparation"] == {}
