@@ -26,7 +26,7 @@ def show(recipe: str, run: Run, previous: Run | None) -> None:
         create_markdown_artifact(markdown, key(recipe, kind), description)
 
     if pages := links.markdown(recipe, run.location.name):
-        add("links", pages, pages)
+        add("links", "Open the run in the browser", pages)
     add("funnel", "What each step dropped", _funnel(run))
     add("groups", "The manifest by group", _groups(run))
     add("changes", "What changed since the last run", _changes(run, previous))

@@ -110,7 +110,7 @@ def _point(link: Place, name: str) -> None:
 
 
 def _clear_killed_runs(root: Path) -> None:
-    for leftover in root.glob(".2*Z.partial"):
+    for leftover in root.glob(".*2*Z.partial"):
         shutil.rmtree(leftover, ignore_errors=True)
-    for leftover in root.glob(".2*Z.lock"):
+    for leftover in root.glob(".*2*Z.lock"):
         leftover.unlink()
