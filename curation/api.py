@@ -112,14 +112,17 @@ def probe(
     out: Location,
     labels: Location | None = None,
     fold: Mapping[str, str] | None = None,
+    column: str | Sequence[str] = (),
     **settings: Unpack[EmbedKeywords],
 ) -> Result:
-    """Fit an ethnicity labeller on a labelled set's embeddings, and save it at `out`."""
+    """Fit a labeller of ethnicity, or of other columns, on a labelled set. Save it at `out`."""
     from curation.tools.probe import make_probe
 
     [dataset] = name_datasets(_located(source))
-    own = validated(Settings, _here({"labels": labels, "fold": fold or {}}))
-    return make_probe(dataset, own.labels, _path(out), _embedding(settings), own.fold)
+    own = validated(Settings, _here({"labels": labels, "fold": fold or {}, "balance_by": column}))
+    return make_probe(
+        dataset, own.labels, _path(out), _embedding(settings), own.fold, own.attributes
+    )
 
 
 @documented(EmbedSettings)

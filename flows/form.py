@@ -38,8 +38,12 @@ def schema() -> dict[str, Any]:
 
 
 def _with_json_examples(text: str) -> str:
-    """The help's examples are YAML, for the catalog, but the form takes a mapping as JSON."""
-    text = re.sub("`(.+?)`", lambda found: json.dumps(yaml.safe_load(found[1])), text)
+    """The help's examples are for flags and the catalog, but the form takes a mapping as JSON."""
+
+    def as_json(found: re.Match[str]) -> str:
+        return json.dumps(yaml.safe_load("{" + found[1].replace("=", ": ") + "}"))
+
+    text = re.sub("`(.+?)`", as_json, text)
     return f"{text} Write it as a JSON object."
 
 

@@ -57,6 +57,7 @@ class Keywords(EmbedKeywords, total=False):
     label_confidence: float
     fold: Mapping[str, Ethnicity]
     balance: Literal["none", "identities", "images"]
+    balance_by: str | Sequence[str]
     by_gender: bool
     shares: Mapping[str, float]
     source_caps: Mapping[str, float]

@@ -84,6 +84,14 @@ class Job(Strict):
                 return (name / Path(path).relative_to(original)).as_posix()
         return path
 
+    @field_validator("settings")
+    @classmethod
+    def _balanced_if_asked(cls, settings: Settings) -> Settings:
+        """Here, since only now are a recipe's settings and the flags together."""
+        if settings.names_groups and "balance" not in settings.model_fields_set:
+            return settings.model_copy(update={"balance": "identities"})
+        return settings
+
     @field_validator("notify")
     @classmethod
     def _block_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:

@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_cache_path
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from curation.config.attributes import STANDARD, attribute_name, shares_of
 from curation.errors import InputError, suggest
 from curation.files.guard import Output
 
-GROUPS = ("asian", "black", "indian", "white")
-ETHNICITIES = (*GROUPS, "other")
-GENDERS = ("female", "male")
 OCCLUSIONS = ("mask", "glasses", "sunglasses", "mask_sunglasses", "bars", "filter")
 
 FILE_SETTINGS = ("labels", "decisions", "model", "detector", "labeller")
@@ -28,6 +26,31 @@ Colours = Literal["auto", "natural", "swapped"]
 Depth = Annotated[int, Field(ge=-64, le=64)]
 Ethnicity = Literal["asian", "black", "indian", "white", "other"]
 Share = Annotated[float, Field(gt=0, le=1)]
+
+
+def _pairs(given: object) -> object:
+    """A mapping may be typed as `name=value,name=value`."""
+    if not isinstance(given, str):
+        return given
+    pairs: dict[str, str] = {}
+    for pair in given.strip(", ").split(","):
+        name, _, value = map(str.strip, pair.rpartition("="))
+        if not name or name in pairs:
+            raise ValueError(f"'{given}' is not NAME=VALUE,NAME=VALUE with each name once.")
+        pairs[name] = value
+    return pairs
+
+
+def _attribute_names(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(attribute_name(name) for text in texts for name in text.split(",")))
+
+
+Shares = Annotated[dict[str, Share], BeforeValidator(_pairs)]
+Attributes = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    AfterValidator(_attribute_names),
+]
 
 
 def check_occlusions(kinds: Sequence[str]) -> None:
@@ -145,22 +168,25 @@ class Settings(EmbedSettings):
     """Stop if more than this share of a reference is unreadable or has no face."""
 
     labeller: str = "deepface"
-    """The ethnicity model for identities without labels: deepface, none, or a probe's path."""
+    """The model for identities without labels: deepface, none, or a probe's path."""
     labels: Path | None = None
-    """A CSV or Parquet file of identities and ethnicities, which overrides all other labels."""
+    """A CSV or Parquet file of identities and their attributes, which overrides all others."""
     label_confidence: float = Field(0.0, ge=0, le=1)
     """A model's label below this probability is left out."""
     fold: dict[str, Ethnicity] = {}
     """Changes to how finer labels fold into groups, such as `latino hispanic: other`."""
 
     balance: Literal["none", "identities", "images"] = "none"
-    """What to even out over the groups."""
+    """What to even out over the groups. With balance-by or shares, the default is identities."""
+    balance_by: Attributes = ()
+    """A column of the labels file or the source, such as gender or age, whose values make the
+    groups. Repeat it for every combination of several. Default: ethnicity."""
     by_gender: bool = False
-    """Balance eight groups, such as asian_female, where the sources give gender."""
-    shares: dict[str, Share] = {}
-    """Each group's share under balance. They add up to 1. Default: equal shares."""
-    source_caps: dict[str, Share] = {}
-    """The largest share of the manifest's images that a named source may have."""
+    """Balance by ethnicity and gender: eight groups, such as asian_female."""
+    shares: Shares = {}
+    """Each group's share, such as `asian=0.5,white=0.5`. They add up to 1. Default: equal."""
+    source_caps: Shares = {}
+    """The largest share of the manifest's images for a source, such as `digiface=0.2`."""
     choose: Literal["coverage", "random"] = "coverage"
     """Which identities stay when not all fit: evenly over k-means clusters, or any."""
     choose_images: Literal["middling", "farthest", "central", "random"] = "middling"
@@ -179,17 +205,18 @@ class Settings(EmbedSettings):
     """Show real people's faces and names in the report."""
 
     @property
-    def group_shares(self) -> dict[str, float]:
-        """The groups to balance, with their shares. Empty when balance is off."""
-        if self.balance == "none":
-            return {}
-        groups = self._groups(GROUPS)
-        return dict(sorted(self.shares.items())) or dict.fromkeys(groups, 1 / len(groups))
+    def asked_attributes(self) -> tuple[str, ...]:
+        """Those that sources and the labels file are searched for."""
+        return tuple(dict.fromkeys([*(STANDARD if self.by_gender else ()), *self.balance_by]))
 
-    def _groups(self, ethnicities: tuple[str, ...]) -> list[str]:
-        if self.by_gender:
-            return [f"{ethnicity}_{gender}" for ethnicity in ethnicities for gender in GENDERS]
-        return list(ethnicities)
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """Those whose values make the groups."""
+        return self.asked_attributes or ("ethnicity",)
+
+    @property
+    def names_groups(self) -> bool:
+        return bool(self.shares or self.asked_attributes)
 
     def check_together(self) -> None:
         """Not a validator, since flags and a recipe each give only some of the settings."""
@@ -207,17 +234,18 @@ class Settings(EmbedSettings):
             raise ValueError(
                 f"candidates ({self.candidates}) is below min-images ({self.min_images})."
             )
-        known = self._groups(ETHNICITIES)
-        for group in self.shares:
-            if group not in known:
-                raise ValueError(
-                    f"shares names an unknown group '{group}'. {suggest(group, known)}"
-                )
+        if set(self.attributes) <= set(STANDARD):  # Other values are known once they are read.
+            try:
+                shares_of({name: STANDARD[name] for name in self.attributes}, self.shares)
+            except InputError as error:
+                raise ValueError(str(error)) from None
         total = sum(self.shares.values())
         if self.shares and not math.isclose(total, 1, abs_tol=0.011):
             raise ValueError(f"shares add up to {total:g}. They must add up to 1.")
-        if (self.shares or self.by_gender) and self.balance == "none":
-            raise ValueError("shares and by-gender need balance set to identities or images.")
+        if self.names_groups and self.balance == "none":
+            raise ValueError(
+                "balance-by, by-gender and shares need balance set to identities or images."
+            )
 
 
 class Dataset(Strict):

@@ -39,11 +39,20 @@ class Inputs:
         files: Files | None = None,
         *,
         check_colours: bool = True,
+        attributes: Sequence[str] = (),
     ) -> Self:
         """`outputs`, and more `files` that the command reads, are for the guard."""
         sources = [_with_depth(each, settings.identity_depth) for each in sources]
         opened = [
-            (each, open_source(each.path, reference=real, identity_depth=each.identity_depth))
+            (
+                each,
+                open_source(
+                    each.path,
+                    reference=real,
+                    identity_depth=each.identity_depth,
+                    attributes=attributes,
+                ),
+            )
             for datasets, real in ((references, True), (sources, False))
             for each in sorted(datasets, key=lambda dataset: dataset.name)
         ]
@@ -85,12 +94,13 @@ def embed_alone(
     settings: EmbedSettings,
     outputs: Sequence[Output] = (),
     files: Files | None = None,
+    attributes: Sequence[str] = (),
 ) -> Inputs:
     """Embed one dataset outside a curation. It need not have identities."""
     with open_workers(settings) as workers:
         rest = settings, workers, outputs, files
         try:
-            inputs = Inputs.read([dataset], [], *rest, check_colours=False)
+            inputs = Inputs.read([dataset], [], *rest, check_colours=False, attributes=attributes)
         except NoIdentitiesError:
             inputs = Inputs.read([], [dataset], *rest, check_colours=False)
         return inputs.embedded(settings, workers)

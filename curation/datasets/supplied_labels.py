@@ -4,18 +4,21 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from curation.config.attributes import STANDARD, value_column
 from curation.config.settings import Settings
 from curation.datasets.loaded import LoadedDataset
 from curation.errors import InputError
 from curation.labels.groups import fold
+from curation.labels.values import own_values
 from curation.progress import log
 
 _IDENTITY = ["source", "identity"]
 
 
 def supplied_labels(sources: Sequence[LoadedDataset], settings: Settings) -> pl.DataFrame:
-    """Each identity's `ethnicity_fine`, `ethnicity` and `gender`, null where none is supplied."""
-    labels = pl.concat(map(_own_labels, sources))
+    """Each identity's `ethnicity_fine` and attributes, null where none is supplied."""
+    attributes = list(dict.fromkeys([*STANDARD, *settings.attributes]))
+    labels = pl.concat(_own_labels(each, attributes) for each in sources)
     if settings.labels:
         labels = _overridden(labels, settings)
     groups = {
@@ -27,21 +30,41 @@ def supplied_labels(sources: Sequence[LoadedDataset], settings: Settings) -> pl.
     )
 
 
-def _own_labels(source: LoadedDataset) -> pl.DataFrame:
+def _own_labels(source: LoadedDataset, attributes: Sequence[str]) -> pl.DataFrame:
     """Where an identity's images disagree, most of them decide."""
     labels = source.items.select(pl.col("identity").unique())
-    for name in ("ethnicity", "gender"):
-        votes = source.items.group_by("identity", name).len().drop_nulls(name)
+    for attribute in attributes:
+        name, values = value_column(attribute), own_values(source.items, attribute)
+        votes = source.items.select("identity", values).drop_nulls(name).group_by(pl.all()).len()
         winners = votes.sort("len", name, descending=[True, False]).unique("identity", keep="first")
         labels = labels.join(winners.drop("len"), on="identity", how="left")
     return labels.with_columns(source=pl.lit(source.name))
+
+
+def varying_values(
+    sources: Sequence[LoadedDataset], supplied: pl.DataFrame, attribute: str
+) -> pl.DataFrame:
+    """The `source`, `key` and own value of images that differ within an identity, as poses do.
+
+    The labels file may have overruled all of an identity's values, which then do not count.
+    """
+    name = value_column(attribute)
+    images = pl.concat(
+        each.items.select("identity", "key", own_values(each.items, attribute))
+        .drop_nulls(name)
+        .with_columns(source=pl.lit(each.name))
+        for each in sources
+    )
+    images = images.filter(pl.col(name).n_unique().over(_IDENTITY) > 1)
+    standing = images.join(supplied, on=[*_IDENTITY, name], how="semi")
+    return images.join(standing, on=_IDENTITY, how="semi").select("source", "key", name)
 
 
 def _overridden(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     from curation.labels.supplied import read_labels
 
     assert settings.labels is not None
-    given = read_labels(settings.labels).with_row_index("row")
+    given = read_labels(settings.labels, settings.attributes).with_row_index("row")
     for_any = given.filter(pl.col("source").is_null()).drop("source")
     matched = pl.concat(
         [

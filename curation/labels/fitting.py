@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, log_loss
 
 from curation.arrays import Floats, Ints
-from curation.config.settings import ETHNICITIES
 from curation.errors import InputError
 from curation.labels.groups import membership
 from curation.labels.probe import Probe
@@ -33,16 +32,20 @@ class FittedProbe:
 
 
 def fit_probe(
-    vectors: Floats, labels: NDArray[Any], people: NDArray[Any], fold: Mapping[str, str]
+    vectors: Floats,
+    labels: NDArray[Any],
+    people: NDArray[Any],
+    fold: Mapping[str, str],
+    attribute: str = "ethnicity",
 ) -> FittedProbe:
     """Fit on every row, and cross-validate with all of a person's rows in one fold."""
     classes, target = np.unique(labels, return_inverse=True)
-    members = membership(classes.tolist(), fold)
+    values, members = membership(classes.tolist(), fold, attribute)
     folds = _folds(target, people, classes)
     truth = members.argmax(axis=1)[target]
     groups = np.unique(truth)
     if len(groups) < 2:
-        raise InputError(f"Every label is {ETHNICITIES[groups[0]]}. A probe needs two groups.")
+        raise InputError(f"Every {attribute} is {values[groups[0]]}. A probe needs two groups.")
     # Each group weighs the same, however many images and finer labels it has.
     weight = len(truth) / (len(groups) * np.bincount(truth)[truth])
     mean = vectors.mean(axis=0, dtype=np.float64)
@@ -73,9 +76,12 @@ def fit_probe(
     if len(classes) == 2:  # scikit-learn keeps only the second class's row.
         weights, bias = np.vstack([0 * weights, weights]), np.append(0, bias)
     probe = Probe(
-        classes=classes.tolist(), weights=weights.tolist(), bias=(bias - weights @ mean).tolist()
+        attribute=attribute,
+        classes=classes.tolist(),
+        weights=weights.tolist(),
+        bias=(bias - weights @ mean).tolist(),
     )
-    names = [ETHNICITIES[group] for group in groups]
+    names = [values[group] for group in groups]
     return FittedProbe(probe, names, confusion_matrix(truth, answers, labels=groups))
 
 

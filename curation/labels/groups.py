@@ -1,4 +1,4 @@
-"""Folding finer ethnicity labels into the five groups."""
+"""From a model's classes to an attribute's values. Finer ethnicities fold into five groups."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from curation.arrays import Floats
-from curation.config.settings import ETHNICITIES
+from curation.config.attributes import ETHNICITIES
 from curation.errors import InputError
 
 # The multiracial study's fold, with the spellings of FairFace, deepface, FRCSyn, RFW and BUPT.
@@ -50,10 +50,14 @@ def fold(label: str, overrides: Mapping[str, str]) -> str:
     )
 
 
-def membership(classes: Sequence[str], overrides: Mapping[str, str]) -> Floats:
-    """A (classes, groups) matrix of ones and zeros, with groups in the order of `ETHNICITIES`."""
+def membership(
+    classes: Sequence[str], overrides: Mapping[str, str], attribute: str = "ethnicity"
+) -> tuple[Sequence[str], Floats]:
+    """The attribute's values, and a (classes, values) matrix of ones and zeros."""
+    if attribute != "ethnicity":
+        return classes, np.eye(len(classes), dtype=np.float32)
     rows = [ETHNICITIES.index(fold(label, overrides)) for label in classes]
-    return np.eye(len(ETHNICITIES), dtype=np.float32)[rows]
+    return ETHNICITIES, np.eye(len(ETHNICITIES), dtype=np.float32)[rows]
 
 
 def decide(
@@ -61,21 +65,22 @@ def decide(
     classes: Sequence[str],
     overrides: Mapping[str, str],
     min_confidence: float,
+    attribute: str = "ethnicity",
 ) -> pl.DataFrame:
-    """Each row's likeliest group, that group's probability, and its likeliest finer label.
+    """Each row's likeliest `value`, its probability as `confidence`, and its best `fine` class.
 
-    Probabilities are summed by group first: 0.3 white and 0.3 middle eastern outvote 0.4 indian.
+    Probabilities are summed by value first: 0.3 white and 0.3 middle eastern outvote 0.4 indian.
     Below `min_confidence` the labels are null and the confidence is kept.
     """
-    members = membership(classes, overrides)
-    by_group = probabilities @ members
-    group = by_group.argmax(axis=1)
-    finer = (probabilities * members.T[group]).argmax(axis=1)
-    sure = pl.col("ethnicity_confidence").fill_nan(None) >= min_confidence
+    values, members = membership(classes, overrides, attribute)
+    by_value = probabilities @ members
+    value = by_value.argmax(axis=1)
+    finer = (probabilities * members.T[value]).argmax(axis=1)
+    sure = pl.col("confidence").fill_nan(None) >= min_confidence
     return pl.DataFrame(
         {
-            "ethnicity": pl.Series(ETHNICITIES).gather(group),
-            "ethnicity_fine": pl.Series(list(classes)).gather(finer),
-            "ethnicity_confidence": by_group.max(axis=1).clip(max=1).astype(np.float32),
+            "value": pl.Series(list(values)).gather(value),
+            "fine": pl.Series(list(classes)).gather(finer),
+            "confidence": by_value.max(axis=1).clip(max=1).astype(np.float32),
         }
-    ).with_columns(pl.when(sure).then(pl.col("ethnicity", "ethnicity_fine")))
+    ).with_columns(pl.when(sure).then(pl.col("value", "fine")))

@@ -1,7 +1,7 @@
-"""A linear ethnicity classifier on embeddings, saved as plain JSON."""
+"""Linear classifiers on embeddings, saved as plain JSON."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -20,10 +20,7 @@ class Probe(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    format: Literal["face-curation probe 1"] = "face-curation probe 1"
-    embedder: str | None = None
-    embedder_fingerprint: str | None = None
-    """None if it was fitted on a table that names no model."""
+    attribute: str = "ethnicity"
     classes: tuple[str, ...] = Field(min_length=2)
     bias: list[float]
     weights: list[list[float]]
@@ -57,6 +54,24 @@ class Probe(BaseModel):
         logits = batch @ weights.T + self.bias
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return (odds / odds.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+class ProbeFile(BaseModel):
+    """A probe for each of some attributes, and the embedder that they are tied to."""
+
+    format: Literal["face-curation probe 2"] = "face-curation probe 2"
+    embedder: str | None = None
+    embedder_fingerprint: str | None = None
+    """None if they were fitted on a table that names no model."""
+    probes: list[Probe] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, data: Any) -> Any:
+        """It is one probe, of ethnicity."""
+        if isinstance(data, dict) and data.get("format") == "face-curation probe 1":
+            return data | {"format": "face-curation probe 2", "probes": [data]}
+        return data
 
     def save(self, path: Path) -> None:
         with replacing(path, mode=0o666) as scratch:

@@ -30,7 +30,8 @@ class Context:
     """Names all that decides the result, but for the run that is extended."""
     supplied: pl.DataFrame = field(default_factory=pl.DataFrame)
     """Each identity's labels, as far as they were given."""
-    labeller: Labeller | None = None
+    labellers: Mapping[str, Labeller] = field(default_factory=dict)
+    """By attribute."""
     decisions: pl.DataFrame = field(default_factory=pl.DataFrame)
     """As `resolve` gives them."""
     extension: Extension | None = None

@@ -1,31 +1,55 @@
 """The settings that limit a manifest, as the allocation takes them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from curation.algorithms.allocation.rules import Rules
 from curation.arrays import Ints
+from curation.config.attributes import STANDARD, shares_of, value_column
 from curation.config.settings import Settings
+from curation.errors import InputError
 from curation.pipeline.pool import Pool
 from curation.runs.reasons import Reason
 
 
 def group_name(settings: Settings) -> pl.Expr:
-    """An identity's group, as `shares` spells it."""
-    if settings.by_gender:
-        return pl.concat_str("ethnicity", "gender", separator="_")
-    return pl.col("ethnicity")
+    """An identity's group, as `shares` spells it. Null if it lacks one of the attributes."""
+    return pl.concat_str([value_column(each) for each in settings.attributes], separator="_")
+
+
+def values_of(labels: pl.DataFrame, settings: Settings) -> dict[str, Sequence[str]]:
+    """Each balanced attribute's values: the standard ones, or those that some identity has."""
+    return {
+        name: STANDARD.get(name) or sorted(labels[value_column(name)].drop_nulls().unique())
+        for name in settings.attributes
+    }
+
+
+def group_shares(labels: pl.DataFrame, settings: Settings) -> dict[str, float]:
+    """The groups to balance, with their shares. Empty when balance is off."""
+    if settings.balance == "none":
+        return {}
+    values = values_of(labels, settings)
+    for name in values:
+        if labels[value_column(name)].is_null().all():
+            raise InputError(
+                f"Cannot balance by {name}: no identity that passed the checks has one. Supply it "
+                "with --labels, or lower --label-confidence."
+            )
+    return shares_of(values, settings.shares)
 
 
 def group_numbers(labels: pl.DataFrame, settings: Settings) -> Ints:
     """Each identity's place among the balanced groups, or -1."""
-    places = {group: place for place, group in enumerate(settings.group_shares)}
+    places = {group: place for place, group in enumerate(group_shares(labels, settings))}
     group = group_name(settings).replace_strict(places, default=-1, return_dtype=pl.Int64)
     return labels.with_columns(group=group)["group"].to_numpy()
 
 
-def rules_of(pool: Pool, settings: Settings) -> Rules:
-    names = [each.name for each in pool.datasets]
+def rules_of(pool: Pool, labels: pl.DataFrame, settings: Settings) -> Rules:
+    names, shares = [each.name for each in pool.datasets], group_shares(labels, settings)
     return Rules(
         budget=settings.budget,
         min_images=settings.min_images,
@@ -33,9 +57,9 @@ def rules_of(pool: Pool, settings: Settings) -> Rules:
         max_identities=settings.max_identities,
         repeats=settings.repeat_central,
         balance=settings.balance,
-        shares=list(settings.group_shares.values()),
+        shares=list(shares.values()),
         source_caps={names.index(name): cap for name, cap in settings.source_caps.items()},
-        group_names=list(settings.group_shares),
+        group_names=list(shares),
     )
 
 

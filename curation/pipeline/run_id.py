@@ -1,5 +1,8 @@
 """The name of everything that decides a run's result, and of nothing else."""
 
+import polars as pl
+
+from curation.config.attributes import PREFIX
 from curation.config.settings import FILE_SETTINGS
 from curation.datasets.loaded import LoadedDataset
 from curation.files.hashing import code_version, content_hash, fingerprint, sha256
@@ -12,13 +15,13 @@ _NO_EFFECT = {"cache", "workers", "scheduler", "device", "extend", *FILE_SETTING
 
 def own_id(context: Context, pairs: str | None) -> str:
     """`pairs` is the fingerprint of a second round's pairs and their images."""
-    settings, inputs, labeller = context.settings, context.inputs, context.labeller
+    settings, inputs = context.settings, context.inputs
     return fingerprint(
         code_version(),
         [list(map(_all_of, role)) for role in (inputs.sources, inputs.references)],
         settings.model_dump(exclude=_NO_EFFECT),
         inputs.model and inputs.model.fingerprint,
-        labeller and (labeller.name, labeller.fingerprint),
+        {name: (each.name, each.fingerprint) for name, each in context.labellers.items()},
         settings.labels and sha256(settings.labels),
         context.decisions.drop("line").rows(),
         context.job.refine and (context.job.refine.train.model_dump(), pairs),
@@ -39,8 +42,14 @@ def repeats(context: Context, run: Run) -> bool:
 
 
 def _all_of(dataset: LoadedDataset) -> object:
+    items, named = dataset.items, (dataset.name, dataset.fingerprint)
     if dataset.originals:
-        return dataset.name, dataset.fingerprint, dataset.originals.preparation.fingerprint
+        attributes = [name for name in items.columns if name.startswith(PREFIX)]
+        given = attributes and _rows_hash(items.select("key", *attributes))
+        return *named, dataset.originals.preparation.fingerprint, given
     # A table's other columns and its metadata give verdicts too.
-    rows = dataset.items.select(sorted(dataset.items.columns)).hash_rows().sort().to_numpy()
-    return dataset.name, dataset.fingerprint, dataset.table, content_hash(rows.tobytes())
+    return *named, dataset.table, _rows_hash(items)
+
+
+def _rows_hash(table: pl.DataFrame) -> str:
+    return content_hash(table.select(sorted(table.columns)).hash_rows().sort().to_numpy().tobytes())

@@ -34,7 +34,9 @@ def write_report(library: Library, evidence: Evidence) -> None:
         dropped=DROPPED,
         sources=sources,
         groups=groups,
-        shortfall=run.table("shortfall").collect().to_dicts() if run.settings.group_shares else [],
+        shortfall=run.table("shortfall").collect().to_dicts()
+        if run.settings.balance != "none"
+        else [],
         charts=charts.histograms(run, evidence),
         frame=charts,
         galleries=galleries(shown, Album(library, people, with_withheld(run, run.images))),

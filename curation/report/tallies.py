@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from curation.runs.attributes import published_group
 from curation.runs.privacy import IDENTITY
 from curation.runs.run import Run
 
@@ -23,7 +24,8 @@ class Tally:
 
 def tallies(run: Run) -> tuple[dict[str, Tally], dict[str, Tally]]:
     """By source, and by group."""
-    identities = run.identities.with_columns(group=pl.col("ethnicity").fill_null(UNLABELLED))
+    group = published_group(run.settings).fill_null(UNLABELLED)
+    identities = run.identities.with_columns(group=group)
     images = (
         run.images.group_by(*IDENTITY, "status", "reason")
         .len()

@@ -39,6 +39,7 @@ _IMAGE = {
 _HASH = Column(pl.String, "XXH3-128 of the image file, or of an imported vector.")
 _KEY_IF_IMAGE = Column(pl.String, "The image, or null on the row of a whole identity.")
 _ETHNICITY = Column(pl.String, "asian, black, indian, white, other, or null.")
+_GENDER = Column(pl.String, "female, male, or null.")
 _VERDICT = {
     "status": Column(pl.String, "What became of it."),
     "reason": Column(pl.String, "The check behind the status."),
@@ -58,6 +59,7 @@ TABLES = {
         **_IMAGE,
         "label": Column(pl.Int32, "The class, from 0 to C-1 without gaps."),
         "ethnicity": _ETHNICITY,
+        "gender": _GENDER,
         "content_hash": _HASH,
         "centre_similarity": Column(pl.Float32, "Similarity to the centre of its clean images."),
         "repeat": Column(pl.Boolean, "True on the extra copies of a central image."),
@@ -91,7 +93,8 @@ TABLES = {
         "ethnicity_confidence": Column(pl.Float32, "A model's probability for the group."),
         "ethnicity_origin": Column(pl.String, "supplied, or model: and the model's name."),
         "ethnicity_probabilities": Column(pl.String, "JSON: a model's probability for each label."),
-        "gender": Column(pl.String, "female or male where it was supplied, else null."),
+        "gender": _GENDER,
+        "gender_origin": Column(pl.String, "As ethnicity_origin."),
         **_RUN,
     },
     MATCHES: {
@@ -134,9 +137,16 @@ TABLES = {
 }
 
 
-def write_table(folder: Path, name: str, parts: Iterable[pl.DataFrame], run_id: str) -> None:
-    """Write `name`.parquet with exactly the declared columns and types."""
+def write_table(
+    folder: Path,
+    name: str,
+    parts: Iterable[pl.DataFrame],
+    run_id: str,
+    attributes: Iterable[str] = (),
+) -> None:
+    """Write `name`.parquet with exactly the declared columns and types, then the `attributes`."""
     columns = {column: declared.dtype for column, declared in TABLES[name].items()}
+    columns |= dict.fromkeys(attributes, pl.String)
     plain = pl.CompatLevel.oldest()
     schema = pl.DataFrame(schema=columns).to_arrow(compat_level=plain).schema
     path = folder / f"{name}.parquet"

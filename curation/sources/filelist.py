@@ -10,6 +10,7 @@ from typing import Literal
 import polars as pl
 
 from curation.errors import InputError, NoHeaderError
+from curation.sources.delimited import Columns
 from curation.sources.headerless import parse_headerless
 from curation.sources.layout import has_identities, with_identities
 from curation.sources.listing import Listing, make_listing
@@ -23,7 +24,9 @@ _FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _HEADINGS = {word for name in ("path", "identity") for word in (name, *COLUMNS[name])}
 
 
-def list_text(tree: Tree, file: File, *, reference: bool, depth: int | None) -> Listing:
+def list_text(
+    tree: Tree, file: File, attributes: Columns, *, reference: bool, depth: int | None
+) -> Listing:
     """Paths are relative to the list's folder, or absolute."""
     where = tree.name(file)
     with tree.open(file) as read_at:
@@ -33,7 +36,8 @@ def list_text(tree: Tree, file: File, *, reference: bool, depth: int | None) -> 
             )
     data = tree.text(file)
     try:
-        rows = parse_list(data, where, COLUMNS, ["ethnicity", "gender", *["identity"] * reference])
+        optional = ["ethnicity", "gender", *attributes, *["identity"] * reference]
+        rows = parse_list(data, where, {**COLUMNS, **attributes}, optional)
     except NoHeaderError as error:
         if (found := parse_headerless(data, where, _HEADINGS)) is None:
             raise InputError(f"{error} Spaces do not divide a header: use commas.") from error

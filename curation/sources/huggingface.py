@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from curation.errors import InputError
 from curation.sources import listing
-from curation.sources.delimited import find_column, heading
+from curation.sources.delimited import Columns, find_column, heading
 from curation.sources.filelist import list_rows
 from curation.sources.listing import (
     Listing,
@@ -128,12 +128,14 @@ class ParquetReader:
                 yield pa.Table.from_batches([batch]).flatten().column(0)
 
 
-def list_parquet(disk: Disk, parts: dict[str, int], *, reference: bool) -> Listing:
+def list_parquet(
+    disk: Disk, parts: dict[str, int], attributes: Columns, *, reference: bool
+) -> Listing:
     """List the images in the parts, which are given with their stamps."""
     shards = []
     for name, stamp in parts.items():
         with open_parquet(disk, name) as file:
-            shard = _shard(file, disk.path(name), reference=reference)
+            shard = _shard(file, disk.path(name), attributes, reference=reference)
         places = pl.int_range(shard.height, eager=True)
         shards.append(
             shard.with_columns(
@@ -153,16 +155,18 @@ def list_parquet(disk: Disk, parts: dict[str, int], *, reference: bool) -> Listi
     return make_listing("parquet", items.drop("path", "folder"), ParquetReader(disk))
 
 
-def list_parquet_paths(tree: Tree, names: Sequence[str], *, reference: bool) -> Listing:
+def list_parquet_paths(
+    tree: Tree, names: Sequence[str], attributes: Columns, *, reference: bool
+) -> Listing:
     """The files that the parts name. Paths are relative to their part's folder, or absolute."""
     shards = []
     for name in names:
         with open_parquet(tree.disk, name) as file:
-            shard = _shard(file, tree.disk.path(name), reference=reference)
+            shard = _shard(file, tree.disk.path(name), attributes, reference=reference)
         folder = posixpath.dirname(name)
         paths = [path and posixpath.join(folder, path) for path in shard["path"]]
         shards.append(
-            shard.select("identity", "ethnicity", "gender").with_columns(
+            shard.select("identity", "ethnicity", "gender", *attributes).with_columns(
                 line=pl.int_range(pl.len()),
                 path=pl.Series(paths, dtype=pl.String),
                 folder=pl.lit(folder),
@@ -173,21 +177,25 @@ def list_parquet_paths(tree: Tree, names: Sequence[str], *, reference: bool) -> 
     return list_rows(tree, rows, where, reference=reference)
 
 
-def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame:
+def _shard(
+    file: pq.ParquetFile, where: str, attributes: Columns, *, reference: bool
+) -> pl.DataFrame:
     schema, rows = file.schema_arrow, file.metadata.num_rows
     sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
     if sum(sizes) != rows or min(sizes, default=0) < 0:
         raise pa.ArrowInvalid("its row counts disagree")
     headings = [heading(name) for name in schema.names]
 
-    def column(key: str, others: tuple[str, ...]) -> pl.Series:
+    def column(key: str, others: Sequence[str]) -> pl.Series:
         place = find_column(headings, key, others, where)
         if place is None:
             return pl.repeat(None, rows, dtype=pl.String, eager=True).alias(key)
         name = schema.names[place]
-        values = read_names(file, name, where)
+        values = read_names(file, name, where, key)
         if classes := _class_names(schema, name):
             return values.replace_strict(classes, default=None).alias(key)
+        if key in attributes:
+            return values
         # Numbers without names would pass for groups, and -1 is the label of the unlabelled.
         numbers = r"^-1$" if key == "identity" else r"^-?\d+$"
         return values.set(values.str.contains(numbers).fill_null(False), None).alias(key)
@@ -204,6 +212,7 @@ def _shard(file: pq.ParquetFile, where: str, *, reference: bool) -> pl.DataFrame
         identity,
         column("ethnicity", listing.ETHNICITY_NAMES),
         column("gender", listing.GENDER_NAMES),
+        *(column(*each) for each in attributes.items()),
         path=read_names(file, path, where) if path else pl.lit(None, pl.String),
         row_in_group=pl.int_range(pl.len()).over("row_group"),
     )

@@ -18,6 +18,10 @@ MAX_INDEX_BYTES = 2 << 30
 IDENTITY_NAMES = ("subject", "subject_id", "person", "person_id", "identity_id", "label", "class")
 ETHNICITY_NAMES = ("race",)
 GENDER_NAMES = ("sex",)
+GENDER_SPELLINGS = {
+    **dict.fromkeys(("female", "f", "woman"), "female"),
+    **dict.fromkeys(("male", "m", "man"), "male"),
+}
 _NOBODY = (
     r"^(?:(?i:n/a|n\.a\.?|null|none|unknown|<na>|#(?:n/a|na|ref!|value!|div/0!|name\?|num!|null!"
     r"|spill!|calc!|error!))|NA|NaN|nan|NAN|-+|\?+)$"
@@ -79,13 +83,11 @@ def tidy_labels(items: pl.DataFrame) -> pl.DataFrame:
         text = pl.col(name).cast(pl.String).str.normalize("NFKC").str.to_lowercase()
         return text.str.strip_chars(" \t.").replace("", None)
 
-    genders = dict.fromkeys(("female", "f", "woman"), "female")
-    genders |= dict.fromkeys(("male", "m", "man"), "male")
     items = items.with_columns(ethnicity=label("ethnicity"), gender=label("gender"))
-    if unknown := sorted(set(items["gender"].drop_nulls().unique()) - set(genders)):
+    if unknown := sorted(set(items["gender"].drop_nulls().unique()) - set(GENDER_SPELLINGS)):
         log.warning(f"Genders other than female and male, such as {unknown[0]!r}, are left out.")
     return items.with_columns(
-        pl.col("gender").replace_strict(genders, default=None, return_dtype=pl.String)
+        pl.col("gender").replace_strict(GENDER_SPELLINGS, default=None, return_dtype=pl.String)
     )
 
 

@@ -15,7 +15,7 @@ from curation.arrays import Floats
 from curation.errors import InputError, NoIdentitiesError
 from curation.files.hashing import content_hash, fingerprint
 from curation.sources import listing, npy
-from curation.sources.delimited import find_column, heading
+from curation.sources.delimited import Columns, find_column, heading
 from curation.sources.embeddings import (
     BATCH_VALUES,
     EmbeddingTable,
@@ -86,7 +86,13 @@ class _VectorFiles:
 
 
 def open_arrays(
-    tree: Tree, files: pl.DataFrame, where: str, *, reference: bool, depth: int | None
+    tree: Tree,
+    files: pl.DataFrame,
+    where: str,
+    attributes: Columns,
+    *,
+    reference: bool,
+    depth: int | None,
 ) -> EmbeddingTable:
     stamp = fingerprint(content_hash(files["stamp"].to_numpy().tobytes()), files["path"].to_list())
     stems = files["path"].str.extract(r"([^/]*?)(?:\.\w+)?$").str.to_lowercase()
@@ -94,7 +100,7 @@ def open_arrays(
     if stems.is_in(["identity", "key", *_ARRAYS["identity"], *_ARRAYS["key"]]).any():
         folders = files.group_by(pl.col("path").str.replace("[^/]*$", ""), maintain_order=True)
         tables = {folder: arrays.to_dicts() for (folder,), arrays in folders}
-        matrices = [_named(tree, tables[f], f, where) for f in tables]
+        matrices = [_named(tree, tables[f], f, where, attributes) for f in tables]
     else:
         first = _vectors_header(tree, files.row(0, named=True))
         if first.rows == 1 and not _varied(files):
@@ -144,9 +150,10 @@ def _unnamed(tree: Tree, file: File, reference: bool) -> _Matrix:
     )
 
 
-def _named(tree: Tree, arrays: list[File], folder: str, where: str) -> _Matrix:
+def _named(tree: Tree, arrays: list[File], folder: str, where: str, attributes: Columns) -> _Matrix:
     headings = [heading(PurePosixPath(file["path"]).stem) for file in arrays]
-    places = {name: find_column(headings, name, _ARRAYS[name], where) for name in _ARRAYS}
+    wanted = {**_ARRAYS, **attributes}
+    places = {name: find_column(headings, name, wanted[name], where) for name in wanted}
     found = {name: arrays[place] for name, place in places.items() if place is not None}
     rest = [file for file in arrays if file not in found.values()]
     if "embedding" not in found and len(rest) != 1:

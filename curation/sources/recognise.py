@@ -1,14 +1,17 @@
 """Recognising what kind of dataset a path holds."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
+from curation.config.attributes import as_given
 from curation.errors import InputError
 from curation.files.guard import Footprint
 from curation.progress import log
-from curation.sources.beside import labels_beside
+from curation.sources.beside import attributes_beside, labels_beside
+from curation.sources.delimited import Columns
 from curation.sources.embeddings import EmbeddingTable
 from curation.sources.filelist import LIST, list_text
 from curation.sources.forms import only_form, without_copies, without_illustrations
@@ -42,7 +45,11 @@ _FORMS = {
 
 
 def open_source(
-    path: str, *, reference: bool = False, identity_depth: int | None = None
+    path: str,
+    *,
+    reference: bool = False,
+    identity_depth: int | None = None,
+    attributes: Sequence[str] = (),
 ) -> Listing | EmbeddingTable:
     """List a dataset without reading its images.
 
@@ -50,11 +57,14 @@ def open_source(
         path: A folder, a file, a glob over the parts of one set, or an fsspec URL of any of them.
         reference: Real people. They need no identities and are given no labels.
         identity_depth: The setting of that name. It counts where paths give the identities.
+        attributes: More columns to read where the dataset has them, named by `as_given`.
     """
     path = str(path)
     with reading(path):
         try:
-            found = _open(path, reference, identity_depth)
+            found = _open(
+                path, reference, identity_depth, as_given(() if reference else attributes)
+            )
         except PermissionError as error:
             raise InputError(
                 f"Cannot read {error.filename or path}: permission is denied. "
@@ -87,20 +97,29 @@ def footprint(path: str) -> Footprint:
         return Footprint.of(path, [path])
 
 
-def _open(path: str, reference: bool, depth: int | None) -> Listing | EmbeddingTable:
+def _open(
+    path: str, reference: bool, depth: int | None, attributes: Columns
+) -> Listing | EmbeddingTable:
     tree, files, lone, reached = find_files(path)
     found: Listing | EmbeddingTable
     if lone and files["kind"][0] == "other":
-        found = list_text(tree, files.row(0, named=True), reference=reference, depth=depth)
+        found = list_text(
+            tree, files.row(0, named=True), attributes, reference=reference, depth=depth
+        )
     else:
-        found = _recognise(tree, files, path, reference, depth)
+        found = _recognise(tree, files, path, reference, depth, attributes)
     if isinstance(found, Listing) and found.kind == LIST:
         reached += map(os.fsdecode, found.items["file"])
     return replace(found, footprint=tree.disk.footprint(path, reached))
 
 
 def _recognise(
-    tree: Tree, files: pl.DataFrame, path: str, reference: bool, depth: int | None
+    tree: Tree,
+    files: pl.DataFrame,
+    path: str,
+    reference: bool,
+    depth: int | None,
+    attributes: Columns,
 ) -> Listing | EmbeddingTable:
     files = with_members(tree, _with_parquet_kinds(tree, files), ["zip", "tar"])
     _refuse_unsupported(tree, files)
@@ -112,7 +131,7 @@ def _recognise(
         forms["embeddings"] = tables
     forms = without_illustrations(forms, path)
     if not forms or list(forms) == ["embeddings"]:
-        return _without_images(tree, files, path, reference, depth)
+        return _without_images(tree, files, path, reference, depth, attributes)
     if "RecordIO" in forms and set(forms) <= set(list(_FORMS)[:3]):
         packed = list_packs(tree, _unpacked(files, "RecordIO", reference), reference=reference)
         forms = without_copies(forms, packed, path)
@@ -121,10 +140,10 @@ def _recognise(
     if (form := only_form(forms, path)) == "LMDB":
         return list_lmdb(tree, forms[form])
     if form == "image Parquet":
-        return list_parquet(tree.disk, _stamps(forms[form]), reference=reference)
+        return list_parquet(tree.disk, _stamps(forms[form]), attributes, reference=reference)
     if is_webdataset(samples := files.filter(_FORMS[form] | (_KIND == "other"))):
         return list_webdataset(tree, samples, reference=reference)
-    return _list_images(tree, _unpacked(files, form, reference), path, reference, depth)
+    return _list_images(tree, _unpacked(files, form, reference), path, reference, depth, attributes)
 
 
 def _unpacked(files: pl.DataFrame, form: str, reference: bool) -> pl.DataFrame:
@@ -137,7 +156,12 @@ def _unpacked(files: pl.DataFrame, form: str, reference: bool) -> pl.DataFrame:
 
 
 def _list_images(
-    tree: Tree, files: pl.DataFrame, path: str, reference: bool, depth: int | None
+    tree: Tree,
+    files: pl.DataFrame,
+    path: str,
+    reference: bool,
+    depth: int | None,
+    attributes: Columns,
 ) -> Listing:
     images, given = files.filter(_KIND == "image"), None
     beside = labels_beside(tree, files, path) if depth is None else None
@@ -149,11 +173,18 @@ def _list_images(
     first = images.row(0, named=True)
     kind = "folder" if is_loose(first) else "tar" if first["crc"] is None else "zip"
     images = with_identities(images, path, reference=reference, depth=depth, given=given)
+    if attributes:
+        images = images.with_columns(attributes_beside(tree, files, attributes))
     return make_listing(kind, images, tree)
 
 
 def _without_images(
-    tree: Tree, files: pl.DataFrame, path: str, reference: bool, depth: int | None
+    tree: Tree,
+    files: pl.DataFrame,
+    path: str,
+    reference: bool,
+    depth: int | None,
+    attributes: Columns,
 ) -> Listing | EmbeddingTable:
     def of_kind(*kinds: str) -> pl.DataFrame:
         return files.filter(_KIND.is_in(kinds))
@@ -162,12 +193,12 @@ def _without_images(
         if (lists := of_kind("paths parquet")["path"].to_list()) and of_kind(
             "npy", "npz"
         ).is_empty():
-            return list_parquet_paths(tree, lists, reference=reference)
+            return list_parquet_paths(tree, lists, attributes, reference=reference)
         if (arrays := array_files(tree, of_kind("npy", "npz"))).height:
-            return open_arrays(tree, arrays, path, reference=reference, depth=depth)
+            return open_arrays(tree, arrays, path, attributes, reference=reference, depth=depth)
     # A Parquet file without embeddings is opened too, to say which column it lacks.
     if parts := _stamps(of_kind("table", "parquet", "paths parquet")):
-        return open_table(tree.disk, parts, reference=reference)
+        return open_table(tree.disk, parts, attributes, reference=reference)
     raise InputError(
         f"{path} holds no images, archives, packs or embedding tables. Check the path."
     )

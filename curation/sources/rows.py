@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from curation.config.attributes import PREFIX
 from curation.errors import InputError, NoHeaderError
 from curation.sources import listing
 from curation.sources.delimited import Columns, decoded, find_column, heading, parse_rows
@@ -49,11 +50,15 @@ def parse_list(data: bytes, name: str, columns: Columns, optional: Collection[st
 
 def record_cells(record: Mapping[Any, Any], columns: Columns, name: str) -> list[str | None]:
     """The wanted fields of a JSON object, as text. A list or an object names nobody."""
+    asked = {each for key in columns if key.startswith(PREFIX) for each in columns[key]}
     fields = {
         _heading(str(key)): str(int(value) if isinstance(value, float) else value)
         for key, value in record.items()
         if type(value) in (str, int) or (isinstance(value, float) and value.is_integer())
     }
+    if asked:  # Fractions and flags name nobody either, but may be an age or a pair of glasses.
+        others = ((_heading(str(k)), v) for k, v in record.items() if type(v) in (bool, float))
+        fields |= {key: str(value) for key, value in others if key in asked}
     values = [text.strip().encode(errors="backslashreplace").decode() for text in fields.values()]
     places = (find_column(list(fields), key, columns[key], name) for key in columns)
     return [None if place is None else values[place] or None for place in places]

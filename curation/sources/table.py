@@ -17,6 +17,7 @@ from curation.arrays import Floats, Rows
 from curation.errors import InputError
 from curation.files.atomic import replacing
 from curation.files.hashing import fingerprint
+from curation.sources.delimited import Columns
 from curation.sources.embeddings import (
     BATCH_VALUES,
     COLUMNS,
@@ -26,7 +27,7 @@ from curation.sources.embeddings import (
     unit_rows,
 )
 from curation.sources.listing import known_only
-from curation.sources.parquet import open_parquet, read_names
+from curation.sources.parquet import open_parquet, read_attributes, read_names
 from curation.sources.storage import Disk
 from curation.sources.tree import reading
 
@@ -46,6 +47,7 @@ class _ParquetPart:
     name: str
     width: int
     alone: bool
+    attributes: Columns
 
     @property
     def where(self) -> str:
@@ -80,10 +82,13 @@ class _ParquetPart:
                 f.name for f in schema if f.name.startswith("quality_") and f.type == pa.float32()
             ]
             measured = pl.DataFrame(file.read(measures)).get_columns() if measures else []
-        return pl.DataFrame(names).hstack(measured)
+            attributes = read_attributes(file, self.attributes, self.where)
+        return pl.DataFrame(names).hstack([*measured, *attributes])
 
 
-def open_table(disk: Disk, parts: dict[str, int], *, reference: bool) -> EmbeddingTable:
+def open_table(
+    disk: Disk, parts: dict[str, int], attributes: Columns, *, reference: bool
+) -> EmbeddingTable:
     """Check that the parts, given with their stamps, form one table."""
     filled: list[str] = []
     rows, width = 0, 0
@@ -113,7 +118,9 @@ def open_table(disk: Disk, parts: dict[str, int], *, reference: bool) -> Embeddi
     if not filled:
         raise InputError(f"{disk.path(next(iter(parts)))} has no rows. Give a table that has some.")
     metadata = metadata | _totals(described)
-    own_parts = tuple(_ParquetPart(disk, name, width, len(parts) == 1) for name in filled)
+    own_parts = tuple(
+        _ParquetPart(disk, name, width, len(parts) == 1, attributes) for name in filled
+    )
     return EmbeddingTable(own_parts, reference, fingerprint(parts), width, rows, metadata)
 
 

@@ -5,11 +5,26 @@ from collections.abc import Collection
 import polars as pl
 
 from curation.errors import InputError
-from curation.sources.delimited import Columns, find_column, heading, parse_rows
+from curation.sources.delimited import (
+    Columns,
+    find_column,
+    find_header,
+    heading,
+    parse_rows,
+    split_rows,
+)
 
 
 def is_parquet(data: bytes) -> bool:
     return data.startswith(b"PAR1")
+
+
+def headings_of(data: bytes, name: str, columns: Columns, optional: Collection[str]) -> list[str]:
+    """Of a table that `parse_table` has read."""
+    if is_parquet(data):
+        return [heading(each) for each in pl.scan_parquet(data).collect_schema()]
+    _, rows = split_rows(data, name, columns)
+    return [heading(cell) for cell in rows[find_header(rows, name, columns, optional)][1]]
 
 
 def parse_table(

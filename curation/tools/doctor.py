@@ -61,13 +61,13 @@ def _devices() -> Iterator[Diagnosis]:
 
 def _models(settings: EmbedSettings) -> Iterator[Diagnosis]:
     from curation.images.detect import load_detector
-    from curation.labels.race_model import weights_of_race_model
+    from curation.labels.deepface_model import weights_of
 
     for name, named in hub.NAMED.items():
         path = hub.downloaded(name)
         later = f"not downloaded yet: its first use does that, or pass {named.option} PATH"
         yield Diagnosis(f"model {name}", path is not None, f"{path or later}; {named.licence}")
-    weights, url = weights_of_race_model()
+    weights, url = weights_of("ethnicity")
     later = f"not downloaded yet: its first use does that, or save {url} as {weights}"
     yield Diagnosis(
         "model deepface", weights.is_file(), str(weights) if weights.is_file() else later

@@ -7,6 +7,7 @@ from typing import Any
 from curation.config.recipe import Job
 from curation.files.atomic import replacing
 from curation.files.guard import Output, guard
+from curation.labels import DEEPFACE_ATTRIBUTES
 from curation.models import hub
 from curation.sources import footprint
 
@@ -25,18 +26,21 @@ def fetch_models(job: Job, out: Path) -> dict[str, Any]:
     for name in filter(hub.NAMED.__contains__, names):
         files[name] = hub.download(name, out)
     if settings.labeller == "deepface":
-        files["deepface"] = _race_model(out)
+        files["deepface"] = _deepface_model("ethnicity", out)
+        for each in settings.attributes:
+            if each in DEEPFACE_ATTRIBUTES and each != "ethnicity":
+                files[f"deepface {each}"] = _deepface_model(each, out)
     return {
         "models": {name: str(path) for name, path in files.items()},
         "environment": {"HF_HUB_CACHE": str(out), "DEEPFACE_HOME": str(out), "HF_HUB_OFFLINE": "1"},
     }
 
 
-def _race_model(out: Path) -> Path:
-    from curation.labels.race_model import RaceModel, weights_of_race_model
+def _deepface_model(attribute: str, out: Path) -> Path:
+    from curation.labels.deepface_model import DeepfaceModel, weights_of
 
-    RaceModel("cpu")  # Downloads the weights, and proves that they load.
-    weights, _ = weights_of_race_model()
+    DeepfaceModel(attribute, "cpu")  # Downloads the weights, and proves that they load.
+    weights, _ = weights_of(attribute)
     target = out.joinpath(*weights.parts[-3:])
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(target, mode=0o644) as scratch:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from curation.algorithms.chance import threshold_for
+from curation.config.attributes import STANDARD
 from curation.config.messages import validated
 from curation.config.settings import Settings
 from curation.decisions.extension import Extension, decisions_of
@@ -15,11 +16,13 @@ from curation.errors import InputError, suggest
 from curation.pipeline.context import Context
 from curation.pipeline.curate import judge
 from curation.pipeline.false_alarms import COMPARISONS, UNMEASURABLE, nearest_by_chance
+from curation.pipeline.limits import group_name
 from curation.pipeline.overlap_check import OverlapCheck
 from curation.pipeline.pool import Pool
 from curation.pipeline.runner import Result
 from curation.pipeline.steps.embed import embed
 from curation.progress import track
+from curation.runs.attributes import published_names
 from curation.runs.record import Json
 from curation.runs.run import Run
 from curation.runs.schema import OUTCOMES
@@ -49,7 +52,8 @@ def sweep(
             for value in _with_own(values, getattr(own, f"{kind}_threshold"))
         ]
         _require_unchanged(run, context)
-        labels = run.identities.select("source", "identity", "ethnicity", "gender").collect()
+        others = published_names(own)
+        labels = run.identities.select("source", "identity", *STANDARD, **others).collect()
         items = {each.name: each.items for each in context.inputs.sources}
         decisions = resolve(decisions_of(run), items, f"{OUTCOMES}.parquet")
         context = replace(context, decisions=decisions, extension=Extension.stored_in(run))
@@ -109,7 +113,7 @@ def _outcome(pool: Pool, context: Context, cleaned: dict[str, Any]) -> Json:
     except InputError as error:
         return {"clean": None, "selected": None, "groups": {}, "refused": str(error)}
     selected = pool.index.count(verdicts.images.with_status("selected"))
-    group = verdicts.labels["ethnicity"].fill_null("unlabelled")
+    group = verdicts.labels.select(group_name(context.settings).fill_null("unlabelled")).to_series()
     return {
         "clean": _counts(pool.index.count(verdicts.images.clean) * verdicts.identities.clean),
         "selected": _counts(selected),

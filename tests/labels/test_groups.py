@@ -37,9 +37,7 @@ def test_a_groups_finer_labels_vote_together():
         "middle eastern",
         pytest.approx(0.6),
     )
-    assert (
-        decide(probabilities, CLASSES, {"middle eastern": "other"}, 0)["ethnicity"][0] == "indian"
-    )
+    assert decide(probabilities, CLASSES, {"middle eastern": "other"}, 0)["value"][0] == "indian"
     assert decide(probabilities, CLASSES, {}, 0.7).row(0) == (None, None, pytest.approx(0.6))
     assert decide(probabilities[:0], CLASSES, {}, 0).is_empty()
 

@@ -8,13 +8,17 @@ from curation import probe
 from curation.arrays import unit
 from curation.cli import main
 from curation.errors import InputError
-from curation.labels import open_labeller
+from curation.labels import open_labellers
 from curation.labels.fitting import fit_probe
 from curation.labels.groups import decide
 from curation.sources import write_table
 
 LABELS = np.array(["east asian", "black", "indian", "white", "latino hispanic"])
 GROUPS = np.array(["asian", "black", "indian", "white", "white"])
+
+
+def open_labeller(name, **settings):
+    return open_labellers(name, ["ethnicity"], **settings)["ethnicity"]
 
 
 def people(count, seed=0, signal=5.0, classes=5):
@@ -47,7 +51,7 @@ def test_a_probe_recovers_planted_groups_in_new_people(classes):
     fresh, kind = people(200, seed=1, classes=classes)
     probabilities = fitted.probe.probabilities(fresh)
     assert np.allclose(probabilities.sum(axis=1), 1, atol=1e-5)
-    answers = decide(probabilities, fitted.probe.classes, {}, 0)["ethnicity"].to_numpy()
+    answers = decide(probabilities, fitted.probe.classes, {}, 0)["value"].to_numpy()
     assert (answers == GROUPS[kind]).mean() > 0.95
 
 
@@ -126,7 +130,11 @@ def test_fairface_as_it_is(shared, sface, yunet, tmp_path):
     faces = shared / "faces"
     settings = {"model": str(sface), "detector": str(yunet), "precision": "fp32", "cache": tmp_path}
     result = probe(
-        faces / "fairface", tmp_path / "p.json", faces / "fairface_labels.csv", **settings
+        faces / "fairface",
+        tmp_path / "p.json",
+        faces / "fairface_labels.csv",
+        column=["race", "gender", "age"],
+        **settings,
     )
     assert len(result["classes"]) == 7 and result["images"] > 910
     assert result["balanced_accuracy"] > 0.62

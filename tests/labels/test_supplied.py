@@ -58,7 +58,7 @@ def test_faults_are_named(tmp_path, text, message):
 
 def test_a_misnamed_ethnicity_column_is_not_lost_silently(tmp_path, caplog):
     labels = read_labels(written(tmp_path, "identity,origin,gender\n1,black,male\n"))
-    assert labels.rows() == [(None, "1", None, "male")] and "genders only" in caplog.text
+    assert labels.rows() == [(None, "1", None, "male")] and "not used: origin" in caplog.text
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from curation.algorithms.chance import unique_share
-from curation.pipeline.limits import group_name
+from curation.config.attributes import STANDARD
 from curation.pipeline.results.chance import TOLERABLE
 from curation.pipeline.results.decided import decision_notes
 from curation.pipeline.results.extended import extension_notes
+from curation.runs.attributes import published_group, published_name
 from curation.runs.run import Run
 from curation.runs.wording import plural
 
@@ -38,11 +39,7 @@ def notes(run: Run) -> Iterator[str]:
                 f"The table {each['name']} names no model. It is taken to come from the same "
                 "model as the rest, whose width it has."
             )
-    labelled = run.identities.drop_nulls("ethnicity_origin").select("source").unique().collect()
-    for each in record["sources"]:
-        if each["name"] not in labelled["source"]:
-            cause = "the labeller is off" if each["table"] is None else "no images to label"
-            yield f"{each['name']} has no labels and {cause}, so ethnicity is null."
+    yield from _unlabelled(run)
     if refined := record["refine"]:
         outcome = (
             "was used" if refined["used"] else "scores worse, so the first round's result stands"
@@ -54,6 +51,19 @@ def notes(run: Run) -> Iterator[str]:
         yield _margin(run)
     if run.settings.balance != "none":
         yield from _balance(run)
+
+
+def _unlabelled(run: Run) -> Iterator[str]:
+    settings = run.settings
+    for name in settings.attributes:
+        origin = f"{published_name(name)}_origin"
+        labelled = run.identities.drop_nulls(origin).select("source").unique().collect()
+        for each in run.record["sources"]:
+            if each["name"] not in labelled["source"]:
+                cause = "no images to label" if each["table"] is not None else "no model for them"
+                if settings.labeller == "none" and each["table"] is None:
+                    cause = "the labeller is off"
+                yield f"{each['name']} has no labels and {cause}, so {name} is null."
 
 
 def _margin(run: Run) -> str:
@@ -113,10 +123,24 @@ def _balance(run: Run) -> Iterator[str]:
     settings = run.settings
     outside = run.identities.filter(
         pl.col("status").is_in(["selected", "over_budget"]),
-        ~group_name(settings).is_in(list(settings.group_shares)).fill_null(False),
+        ~published_group(settings).is_in(groups["group"].to_list()).fill_null(False),
     ).collect()
     if outside.height:
         yield (
             f"{outside.height:,} clean identities are unlabelled or in no balanced group, and "
             f"{outside.filter(status='selected').height:,} of them are in the manifest."
+        )
+    for name in settings.attributes:
+        if lacking := outside[published_name(name)].null_count():
+            yield f"{lacking:,} of those have no {name}. A labels file can give it."
+        if name not in STANDARD:
+            yield from _varying(run, name)
+
+
+def _varying(run: Run, attribute: str) -> Iterator[str]:
+    values = run.manifest.group_by("label").agg(n=pl.col(published_name(attribute)).n_unique())
+    if count := values.filter(pl.col("n") > 1).collect().height:
+        yield (
+            f"The {attribute} varies within {plural(count, 'identity')}. Each is balanced by its "
+            "commonest, so the manifest's rows, which have their own, are less even."
         )

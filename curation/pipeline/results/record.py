@@ -1,12 +1,15 @@
 """What run.json says: settings, lineage and counts."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
 import polars as pl
 
+from curation.config.settings import Settings
 from curation.datasets.loaded import LoadedDataset
+from curation.labels import Labeller
 from curation.pipeline.context import Context
 from curation.pipeline.results.chance import measure_chance
 from curation.pipeline.results.decided import count_decisions
@@ -16,9 +19,10 @@ from curation.pipeline.results.notes import notes
 from curation.pipeline.results.preview import rates
 from curation.pipeline.verdicts import Verdicts
 from curation.report.evidence import Evidence
+from curation.runs.attributes import published_group
 from curation.runs.content import people_fingerprint
 from curation.runs.reasons import STATUSES
-from curation.runs.record import Counts, DatasetRecord, RunRecord
+from curation.runs.record import Counts, DatasetRecord, Json, RunRecord
 from curation.runs.run import Run
 from curation.runs.schema import FORMAT_VERSION
 
@@ -27,7 +31,7 @@ def make_record(
     folder: Path, verdicts: Verdicts, context: Context, evidence: Evidence
 ) -> RunRecord:
     """Counts come from the files in `folder`, so they cannot disagree with them."""
-    job, model, labeller = context.job, context.inputs.model, context.labeller
+    job, model = context.job, context.inputs.model
     identities = pl.read_parquet(folder / "identities.parquet", glob=False)
     kept = identities.filter(status="selected")
 
@@ -83,9 +87,7 @@ def make_record(
         "settings": settings | {"model": job.recorded(job.settings.model)},
         "gates": job.gates.model_dump(),
         "model": model.describe() | {"path": job.recorded(str(model.path))} if model else None,
-        "labeller": {"name": labeller.name, "fingerprint": labeller.fingerprint}
-        if labeller
-        else None,
+        "labeller": _labeller(context.labellers) if context.labellers else None,
         "refine": context.refined,
         "margin": context.margin,
         "overlap_checked": bool(context.checks),
@@ -93,7 +95,7 @@ def make_record(
         "sources": [source(each) for each in context.inputs.sources],
         "references": [reference(*each) for each in enumerate(context.inputs.references)],
         "separation": verdicts.separation,
-        "counts": _counts(folder, identities, job.settings.repeat_central),
+        "counts": _counts(folder, identities, job.settings),
         "decisions": count_decisions(folder) if context.decisions.height else None,
         "extends": count_extension(folder, context.extension) if context.extension else None,
         "chance": measure_chance(verdicts, context),
@@ -107,16 +109,24 @@ def make_record(
     return record
 
 
-def _counts(folder: Path, identities: pl.DataFrame, repeats: int) -> Counts:
+def _labeller(labellers: Mapping[str, Labeller]) -> Json:
+    return {
+        "name": ", ".join(dict.fromkeys(each.name for each in labellers.values())),
+        "fingerprint": ", ".join(each.fingerprint for each in labellers.values()),
+        "attributes": list(labellers),
+    }
+
+
+def _counts(folder: Path, identities: pl.DataFrame, settings: Settings) -> Counts:
     kept = identities.filter(status="selected")
     sizes = kept["selected_images"]
-    groups = kept.group_by(pl.col("ethnicity").fill_null("unlabelled")).agg(
+    groups = kept.group_by(published_group(settings).fill_null("unlabelled").alias("group")).agg(
         pl.len(), pl.col("selected_images").sum()
     )
     return {
         "images": _by_status(pl.scan_parquet(folder / "images.parquet", glob=False)),
         "identities": _by_status(identities.lazy()),
-        "manifest_rows": int(sizes.sum()) + kept.height * repeats,
+        "manifest_rows": int(sizes.sum()) + kept.height * settings.repeat_central,
         "images_per_identity": {"min": sizes.min(), "median": sizes.median(), "max": sizes.max()},
         "groups": {
             name: {"identities": people, "images": images}

@@ -10,12 +10,15 @@ import polars as pl
 from curation.algorithms.allocation.shortfall import shortfall
 from curation.algorithms.measures import portraits
 from curation.arrays import Floats, Ints
+from curation.config.attributes import STANDARD, origin_column
+from curation.datasets.supplied_labels import varying_values
 from curation.pipeline.context import Context
 from curation.pipeline.limits import group_numbers, rules_of
 from curation.pipeline.pool import Pool
 from curation.pipeline.results.decided import identity_decisions, image_decisions
 from curation.pipeline.results.extended import labels
 from curation.pipeline.verdicts import Fates, Verdicts
+from curation.runs.attributes import published_names
 from curation.runs.reasons import Reason
 
 _REASONS = pl.DataFrame(
@@ -34,6 +37,7 @@ class Tables:
     def identities(self) -> pl.DataFrame:
         """In the order of their names."""
         index, verdicts = self.pool.index, self.verdicts
+        others = published_names(self.context.settings, origins=True)
         return (
             self.pool.identities.hstack(verdicts.labels)
             .hstack(self._columns(verdicts.identities))
@@ -47,6 +51,8 @@ class Tables:
             )
             .with_columns(label=labels(self.pool, verdicts.identities.with_status("selected")))
             .sort("listed")
+            .drop(pl.selectors.by_name(*others.values(), require_all=False))
+            .rename(others)
         )
 
     def images(self) -> Iterator[pl.DataFrame]:
@@ -71,13 +77,19 @@ class Tables:
         pool = self.pool
         rows = self._order[self.verdicts.images.with_status("selected")[self._order]]
         listed = pool.identities["listed"].to_numpy()[pool.index.owner[rows]]
+        others = published_names(self.context.settings)
         manifest = self._named(rows).with_columns(
-            *self.identities.select("label", "ethnicity")[listed],
+            *self.identities.select("label", *STANDARD, *others.values())[listed],
             centre_similarity=pool.index.centre_similarity(
                 pool.vectors, rows, self.verdicts.centres
             ),
             repeat=False,
         )
+        for name in self.context.settings.attributes:
+            if name not in STANDARD:
+                own = varying_values(self.context.inputs.sources, self.context.supplied, name)
+                own = own.rename(others, strict=False)
+                manifest = manifest.update(own, on=["source", "key"])
         if not (copies := self.context.settings.repeat_central):
             return manifest.sort("label", maintain_order=True)
         central = pl.col("centre_similarity").rank("ordinal", descending=True).over("label") == 1
@@ -88,12 +100,14 @@ class Tables:
         """A row for each balanced group."""
         verdicts, settings, count = self.verdicts, self.context.settings, self.pool.index.count
         standing = verdicts.identities.with_status("selected", "over_budget")
+        origins = pl.col(*map(origin_column, settings.attributes))
+        unlabelled = verdicts.labels.select(pl.any_horizontal(origins.is_null()))
         return shortfall(
             count(verdicts.images.clean) * standing,
             count(verdicts.images.with_status("selected")),
             group_numbers(verdicts.labels, settings),
-            rules_of(self.pool, settings),
-            unseen=~standing & verdicts.labels["ethnicity_origin"].is_null().to_numpy(),
+            rules_of(self.pool, verdicts.labels, settings),
+            unseen=~standing & unlabelled.to_series().to_numpy(),
         )
 
     def _portraits(self) -> pl.DataFrame:

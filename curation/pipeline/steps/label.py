@@ -1,4 +1,4 @@
-"""The label step: each identity's ethnicity, as supplied or else from a model."""
+"""The label step: each identity's attributes, as supplied or else from a model."""
 
 import json
 from dataclasses import replace
@@ -8,11 +8,10 @@ import numpy as np
 import polars as pl
 
 from curation.arrays import Floats, Ints
-from curation.config.settings import Settings
+from curation.config.attributes import STANDARD, origin_column, value_column
 from curation.datasets.crops import crop
 from curation.datasets.embedding import missing_rows
-from curation.datasets.inputs import Inputs
-from curation.labels import Labeller, open_labeller
+from curation.labels import Labeller
 from curation.labels.groups import decide
 from curation.pipeline.context import Context
 from curation.pipeline.pool import Pool
@@ -25,37 +24,32 @@ FACES_PER_BATCH = 16
 _IDENTITY = ["source", "identity"]
 
 
-def labeller_for(inputs: Inputs, supplied: pl.DataFrame, settings: Settings) -> Labeller | None:
-    """Load the labeller, unless no identity could use it."""
-    unlabelled = set(supplied.filter(pl.col("ethnicity").is_null())["source"].unique())
-    if settings.labeller == "deepface":
-        unlabelled &= {each.name for each in inputs.sources if each.originals}
-    if not unlabelled:
-        return None
-    return open_labeller(
-        settings.labeller, device=settings.local_device, model_fingerprint=inputs.embedder[1]
-    )
-
-
 def label(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
-    """The model sees only identities that are still standing, so never one like a real person."""
-    verdicts.labels = _labels(pool, verdicts, context)
-    return verdicts
-
-
-def _labels(pool: Pool, verdicts: Verdicts, context: Context) -> pl.DataFrame:
-    settings, labeller = context.settings, context.labeller
+    """A model sees only identities that are still standing, so never one like a real person."""
     labels = pool.identities.select(_IDENTITY).join(
         context.supplied, on=_IDENTITY, how="left", maintain_order="left"
     )
-    labels = labels.drop(_IDENTITY).with_columns(
-        ethnicity_origin=pl.when(pl.col("ethnicity").is_not_null()).then(pl.lit("supplied")),
+    origins = {
+        origin_column(each): pl.when(pl.col(value_column(each)).is_not_null()).then(
+            pl.lit("supplied")
+        )
+        for each in (*STANDARD, *context.settings.attributes)
+    }
+    verdicts.labels = labels.drop(_IDENTITY).with_columns(
+        **origins,
         ethnicity_confidence=pl.lit(None, pl.Float32),
         ethnicity_probabilities=pl.lit(None, pl.String),
     )
-    if labeller is None:
-        return labels
-    wanted = labels["ethnicity"].is_null().to_numpy() & verdicts.identities.undecided
+    for attribute in context.labellers:
+        verdicts.labels = _with_model_labels(attribute, pool, verdicts, context)
+    return verdicts
+
+
+def _with_model_labels(
+    attribute: str, pool: Pool, verdicts: Verdicts, context: Context
+) -> pl.DataFrame:
+    settings, labeller, labels = context.settings, context.labellers[attribute], verdicts.labels
+    wanted = labels[value_column(attribute)].is_null().to_numpy() & verdicts.identities.undecided
     if labeller.reads == "faces":
         wanted = (
             wanted & np.array([bool(each.originals) for each in pool.datasets])[pool.dataset_of]
@@ -70,15 +64,21 @@ def _labels(pool: Pool, verdicts: Verdicts, context: Context) -> pl.DataFrame:
     identities, firsts, counts = np.unique(pool.index.owner[rows], True, False, True)
     each = _probabilities(pool, rows, labeller, context)
     mean = (np.add.reduceat(each, firsts) / counts[:, None]).astype(np.float32)
-    decided = decide(mean, labeller.classes, settings.fold, settings.label_confidence)
-    rounded = mean.astype(np.float64).round(4).tolist()
-    decided = decided.with_columns(
+    answers = decide(mean, labeller.classes, settings.fold, settings.label_confidence, attribute)
+    decided = answers.select(
+        pl.col("value").alias(value_column(attribute)),
+        pl.lit(f"model:{labeller.name}").alias(origin_column(attribute)),
         identity=identities,
-        ethnicity_origin=pl.lit(f"model:{labeller.name}"),
-        ethnicity_probabilities=pl.Series(
-            [json.dumps(dict(zip(labeller.classes, row, strict=True))) for row in rounded]
-        ),
     )
+    if attribute == "ethnicity":
+        rounded = mean.astype(np.float64).round(4).tolist()
+        decided = decided.with_columns(
+            ethnicity_fine=answers["fine"],
+            ethnicity_confidence=answers["confidence"],
+            ethnicity_probabilities=pl.Series(
+                [json.dumps(dict(zip(labeller.classes, row, strict=True))) for row in rounded]
+            ),
+        )
     labels = labels.with_columns(identity=np.arange(labels.height))
     return labels.update(decided, on="identity").sort("identity").drop("identity")
 

@@ -23,6 +23,7 @@ from curation.pipeline.verdicts import Verdicts
 from curation.progress import counted, log
 from curation.report.library import Library
 from curation.report.page import write_report
+from curation.runs.attributes import published_names
 from curation.runs.matches import matches_of, without_names
 from curation.runs.record import RunRecord, save_record
 from curation.runs.run import Run
@@ -66,8 +67,9 @@ def _write_tables(folder: Path, tables: Tables) -> None:
             yield without_names(part)
 
     write = partial(write_table, folder, run_id=context.run_id)
-    write("manifest", [manifest])
-    write("identities", shared([tables.identities]))
+    write("manifest", [manifest], attributes=published_names(context.settings).values())
+    attributes = published_names(context.settings, origins=True).values()
+    write("identities", shared([tables.identities]), attributes=attributes)
     write("images", shared(tables.images()))
     write(MATCHES, [matches_of(pl.concat(matched[1:]), matched[0]).collect()])
     if context.settings.balance != "none":

@@ -20,9 +20,9 @@ from curation.errors import InputError
 from curation.files.guard import Output, guard
 from curation.models.devices import resolve_device
 from curation.pipeline.context import Context
+from curation.pipeline.labellers import labellers_for
 from curation.pipeline.looking import narrowed
 from curation.pipeline.run_id import own_id
-from curation.pipeline.steps.label import labeller_for
 from curation.runs.run import Run
 from curation.runs.schema import OUTCOMES
 
@@ -36,7 +36,14 @@ def read(job: Job, workers: Workers, outputs: Sequence[Output]) -> Context:
     pairs = _check_pairs(job.refine, [*outputs, *settings.store]) if job.refine else None
     extended = _extended(settings.extend) if settings.extend else None
     decisions, origin = _decisions(settings.decisions, extended)
-    inputs = Inputs.read(job.sources, job.references, settings, workers, outputs)
+    inputs = Inputs.read(
+        job.sources,
+        job.references,
+        settings,
+        workers,
+        outputs,
+        attributes=settings.asked_attributes,
+    )
     for source in inputs.sources:
         _check_source(source, inputs.references)
     if job.refine:
@@ -51,8 +58,8 @@ def read(job: Job, workers: Workers, outputs: Sequence[Output]) -> Context:
     keys = pl.concat(each.select("source", "key") for each in needed)
     inputs = replace(inputs, sources=narrowed(inputs.sources, settings, keys))
     supplied = supplied_labels(inputs.sources, settings)
-    labeller = labeller_for(inputs, supplied, settings)
-    context = Context(job, inputs, workers, supplied=supplied, labeller=labeller)
+    labellers = labellers_for(inputs, supplied, settings)
+    context = Context(job, inputs, workers, supplied=supplied, labellers=labellers)
     context = replace(context, decisions=resolved, extension=extension)
     for each in inputs.references:
         # For `curate verify`, which can then tell a reference that grew from one that was replaced.

@@ -18,7 +18,10 @@ from curation.runs.reasons import Reason
 
 def sample(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
     settings, images, identities = context.settings, verdicts.images, verdicts.identities
-    group, rules = group_numbers(verdicts.labels, settings), rules_of(pool, settings)
+    group, rules = (
+        group_numbers(verdicts.labels, settings),
+        rules_of(pool, verdicts.labels, settings),
+    )
     standing = np.flatnonzero(identities.undecided)
     if len(standing) and settings.holdout >= len(standing):
         raise InputError(

@@ -10,7 +10,7 @@ from curation.algorithms.independent_set.separate import Separation
 from curation.algorithms.search.gallery import Gallery, Pairs
 from curation.arrays import Ints, Mask
 from curation.pipeline.context import Context
-from curation.pipeline.limits import group_numbers
+from curation.pipeline.limits import group_numbers, group_shares
 from curation.pipeline.pool import Pool
 from curation.pipeline.verdicts import UNDECIDED, Verdicts, Waiver
 from curation.runs.reasons import Reason
@@ -20,7 +20,8 @@ def separate(pool: Pool, verdicts: Verdicts, context: Context) -> Verdicts:
     settings, listed = context.settings, pool.identities["listed"].to_numpy()
     verdicts.centres = pool.index.centres(pool.vectors, verdicts.images.undecided)
     group = group_numbers(verdicts.labels, settings)
-    shares = list(settings.group_shares.values()) if settings.balance == "identities" else None
+    balanced = settings.balance == "identities"
+    shares = list(group_shares(verdicts.labels, settings).values()) if balanced else None
 
     def how(free: Ints) -> dict[str, Any]:
         order = np.argsort(listed[free])

@@ -10,16 +10,16 @@ import pytest
 from scipy.special import softmax
 
 from curation.errors import InputError
-from curation.labels import open_labeller
-from curation.labels.race_model import weights_of_race_model
-from tests.labels.race_weights import install_race_weights, race_matrix
+from curation.labels import open_labellers
+from curation.labels.deepface_model import weights_of
+from tests.labels.race_weights import install_gender_and_age, install_race_weights, race_matrix
 
 COLOURS = np.array([[255, 0, 0], [1, 1, 0], *np.random.default_rng(0).integers(0, 256, (15, 3))])
 FACES = np.broadcast_to(COLOURS[:, None, None].astype(np.uint8), (len(COLOURS), 112, 112, 3))
 
 
-def deepface(device="cpu"):
-    return open_labeller("deepface", device=device, model_fingerprint=None)
+def deepface(device="cpu", attribute="ethnicity"):
+    return open_labellers("deepface", [attribute], device=device, model_fingerprint=None)[attribute]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -36,21 +36,28 @@ def test_the_model_sees_blue_first_from_0_to_1(tmp_path, monkeypatch, batch, dev
 
 
 def test_it_agrees_with_analyze_and_leaves_the_process_as_it_was(tmp_path, monkeypatch):
+    install_gender_and_age(tmp_path, monkeypatch)
     install_race_weights(tmp_path, monkeypatch)
     code = """
 import os, sys, warnings
 import numpy as np
-from curation.labels import open_labeller
+from curation.labels.deepface_model import DeepfaceModel
 before = set(os.environ)
-labeller = open_labeller("deepface", device="cpu", model_fingerprint=None)
+labeller = DeepfaceModel("ethnicity", "cpu")
 face = (np.random.default_rng(0).random((1, 112, 112, 3)) * [250, 90, 30]).astype(np.uint8)
 ours = labeller.probabilities(face)[0]
+gender, age = (DeepfaceModel(each, "cpu") for each in ("gender", "age"))
+genders = dict(zip(gender.classes, gender.probabilities(face)[0] * 100))
+band = age.classes[age.probabilities(face).argmax()]
 assert ("ignore", None, Warning, None, 0) not in warnings.filters
 assert not [name for name in os.environ if "DEEPFACE" in name and name not in before]
 assert "torch" not in sys.modules
 os.environ["DEEPFACE_ONNX_PROVIDERS"], os.environ["DEEPFACE_BACKEND_ENGINE"] = "cpu", "onnx"
 from deepface import DeepFace
-[theirs] = DeepFace.analyze(face[0, ..., ::-1], ["race"], detector_backend="skip", silent=True)
+actions = ["race", "gender", "age"]
+[theirs] = DeepFace.analyze(face[0, ..., ::-1], actions, detector_backend="skip", silent=True)
+assert np.isclose(genders["female"], theirs["gender"]["Woman"], atol=0.01)
+assert (band, theirs["age"] // 10) == ("60-69", 6)
 assert np.allclose(ours * 100, [theirs["race"][name] for name in labeller.classes], atol=0.01)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
@@ -96,10 +103,10 @@ def test_it_keeps_to_the_cores_that_the_process_may_use(tmp_path, monkeypatch):
     code = """
 import os
 os.sched_setaffinity(0, allowed := {min(os.sched_getaffinity(0))})
-from curation.labels import open_labeller
+from curation.labels.deepface_model import DeepfaceModel
 import onnxruntime, deepface.modules.preprocessing
 before = set(os.listdir("/proc/self/task"))
-labeller = open_labeller("deepface", device="cpu", model_fingerprint=None)
+labeller = DeepfaceModel("ethnicity", "cpu")
 assert set(os.listdir("/proc/self/task")) <= before
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -110,7 +117,7 @@ def test_the_download_shows_its_progress(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("DEEPFACE_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("huggingface_hub.is_offline_mode", lambda: False)
-    weights, _ = weights_of_race_model()
+    weights, _ = weights_of("ethnicity")
     handler = partial(SimpleHTTPRequestHandler, directory=served.parent)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         Thread(target=server.serve_forever, daemon=True).start()
@@ -124,4 +131,4 @@ def test_the_download_shows_its_progress(tmp_path, monkeypatch, capfd):
 
 
 def test_none_is_no_labeller():
-    assert open_labeller("none", device="cpu", model_fingerprint=None) is None
+    assert open_labellers("none", ["ethnicity"], device="cpu", model_fingerprint=None) == {}
