@@ -93,7 +93,7 @@ def with_manifest(run: Run, images: pl.DataFrame, folder: Path) -> Path:
     folder.mkdir(exist_ok=True)
     label = pl.struct("source", "identity").rank("dense") - 1
     manifest = images.select(
-        *COLUMNS, label=label, ethnicity=None, centre_similarity=None, repeat=False
+        *COLUMNS, label=label, ethnicity=None, gender=None, centre_similarity=None, repeat=False
     )
     write_table(folder, "manifest", [manifest], run.record["run_id"])
     save_record(folder, run.record.copy())

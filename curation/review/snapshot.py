@@ -15,6 +15,7 @@ from curation.report.cards import Album, Case
 from curation.report.library import Library
 from curation.report.real_people import RealPeople
 from curation.report.tallies import UNLABELLED
+from curation.runs.attributes import published_group
 from curation.runs.privacy import IDENTITY, is_guarded, with_withheld
 from curation.runs.reasons import CLEAN
 from curation.runs.record import Level
@@ -95,7 +96,7 @@ class Snapshot:
                 images, identities = run.named("images"), run.named("identities")
         identities = identities.drop("run_id").with_columns(
             id=handle(source, pl.col("identity"), "identities"),
-            group=pl.col("ethnicity").fill_null(UNLABELLED),
+            group=published_group(run.settings).fill_null(UNLABELLED),
         )
         own = identities.select(*IDENTITY, "group", owner="id", its_reason="reason")
         rows = (

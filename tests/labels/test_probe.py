@@ -137,4 +137,5 @@ def test_fairface_as_it_is(shared, sface, yunet, tmp_path):
         **settings,
     )
     assert len(result["classes"]) == 7 and result["images"] > 910
-    assert result["balanced_accuracy"] > 0.62
+    scores = [each["balanced_accuracy"] for each in result["columns"].values()]
+    assert (np.array(scores) > [0.62, 0.75, 0.34]).all()
