@@ -18,8 +18,8 @@ from curation.sources.rows import COLUMNS, check_identities, parse_list, refuse_
 from curation.sources.storage import Disk, Entry
 from curation.sources.tree import File, Tree, loose_files
 
-LIST = "csv"
-"""The kind of every listing that names its files one by one."""
+LISTS = ("csv", "list")
+"""The kinds of listing that name their files one by one: with a header, and any other."""
 _FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _HEADINGS = {word for name in ("path", "identity") for word in (name, *COLUMNS[name])}
 
@@ -34,13 +34,14 @@ def list_text(
             raise InputError(
                 f"{where} is neither an archive, a pack, a table nor a CSV list. Check the path."
             )
-    data = tree.text(file)
+    data, kind = tree.text(file), "list" if where.endswith(".jsonl") else "csv"
     try:
         optional = ["ethnicity", "gender", *attributes, *["identity"] * reference]
         rows = parse_list(data, where, {**COLUMNS, **attributes}, optional)
     except NoHeaderError as error:
         if (found := parse_headerless(data, where, _HEADINGS)) is None:
             raise InputError(f"{error} Spaces do not divide a header: use commas.") from error
+        kind = "list"
         rows = found.with_columns(pl.col("path").str.replace_all("\\", "/", literal=True))
         unlabelled = rows["identity"].is_null().all()
         # DCFace's list has a 0 on every line.
@@ -48,10 +49,10 @@ def list_text(
             paths = rows.select("line", "path", kind=None).drop_nulls("path")
             rows = with_identities(paths, where, reference=reference, depth=depth)
             rows = rows.rename({"key": "path"})
-    return list_rows(tree, check_identities(rows, where), where, reference=reference)
+    return list_rows(kind, tree, check_identities(rows, where), where, reference=reference)
 
 
-def list_rows(tree: Tree, rows: pl.DataFrame, where: str, *, reference: bool) -> Listing:
+def list_rows(kind: str, tree: Tree, rows: pl.DataFrame, where: str, *, reference: bool) -> Listing:
     """`rows` has `line`, `path`, `identity` and any labels."""
     empty = rows.filter(pl.col("path").is_null())
     refuse_lines(empty, where, "the path is empty. Fill it in or remove the row.")
@@ -67,7 +68,7 @@ def list_rows(tree: Tree, rows: pl.DataFrame, where: str, *, reference: bool) ->
             "is the first). Make each path absolute, or relative to the list's own folder."
         )
     items = files.drop("kind").rename({"path": "key"}).hstack(rows.drop("line", "path"))
-    return make_listing(LIST, items, tree)
+    return make_listing(kind, items, tree)
 
 
 def _find(disk: Disk, paths: Iterable[str]) -> list[Entry]:

@@ -174,7 +174,7 @@ def list_parquet_paths(
         )
     rows = keep_apart(pl.concat(shards), pl.col("folder")).drop("folder")
     where = f"{tree.disk.path(names[0])}, which holds paths and no image bytes,"
-    return list_rows(tree, rows, where, reference=reference)
+    return list_rows("list", tree, rows, where, reference=reference)
 
 
 def _shard(

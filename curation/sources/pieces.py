@@ -25,7 +25,12 @@ def join_pieces(disk: Disk, entries: list[Entry]) -> tuple[Disk, list[Entry]]:
     """A disk on which each first piece opens as the whole, and the entries less the others."""
     series: dict[str, list[tuple[int, Entry]]] = defaultdict(list)
     for entry in entries:
-        if entry.size > 0 and (found := _piece(entry.name)):
+        # Most names end as images do, and this is the quickest way past them.
+        if (
+            not entry.name.endswith((".jpg", ".png"))
+            and entry.size > 0
+            and (found := _piece(entry.name))
+        ):
             series[found[0]].append((found[1], entry))
     wholes, gone = {}, set()
     for numbered in map(sorted, series.values()):
@@ -38,7 +43,7 @@ def join_pieces(disk: Disk, entries: list[Entry]) -> tuple[Disk, list[Entry]]:
         size = sum(piece.size for piece in pieces)
         wholes[Entry(pieces[0].name, size, stamp_of(*pieces))] = tuple(pieces)
         gone |= set(pieces)
-    kept = [entry for entry in entries if entry not in gone]
+    kept = [entry for entry in entries if entry not in gone] if gone else entries
     return replace(disk, joined=tuple(wholes.values())), kept + list(wholes)
 
 

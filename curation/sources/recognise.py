@@ -13,7 +13,7 @@ from curation.progress import log
 from curation.sources.beside import attributes_beside, labels_beside
 from curation.sources.delimited import Columns
 from curation.sources.embeddings import EmbeddingTable
-from curation.sources.filelist import LIST, list_text
+from curation.sources.filelist import LISTS, list_text
 from curation.sources.forms import only_form, without_copies, without_illustrations
 from curation.sources.hsface import list_lmdb
 from curation.sources.huggingface import (
@@ -108,7 +108,7 @@ def _open(
         )
     else:
         found = _recognise(tree, files, path, reference, depth, attributes)
-    if isinstance(found, Listing) and found.kind == LIST:
+    if isinstance(found, Listing) and found.kind in LISTS:
         reached += map(os.fsdecode, found.items["file"])
     return replace(found, footprint=tree.disk.footprint(path, reached))
 

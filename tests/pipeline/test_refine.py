@@ -1,6 +1,7 @@
 """The second round, with the demo's model and faces."""
 
 import itertools
+import pickle
 
 import polars as pl
 import pytest
@@ -9,6 +10,7 @@ import yaml
 import curation
 from curation import InputError
 from curation.pipeline.refine import REFINED
+from tests.sources.containers import casia_files, under, zip_file
 
 
 @pytest.fixture
@@ -75,3 +77,19 @@ def test_missing_pairs_stop_the_run_before_any_embedding(refine, thin):
     with pytest.raises(InputError, match=r"nowhere\.bin"):
         refine(pairs="nowhere.bin")
     assert not list(thin["cache"].rglob("*.shard"))
+
+
+def test_the_pairs_are_found_inside_a_reference_as_it_was_downloaded(drawn, thin, tmp_path):
+    photos = {f"{f.parent.name}/{f.name}": f.read_bytes() for f in drawn.glob("reference/*/*")}
+    pairs = [f"00{n + k * apart}/{k}.jpg" for apart in (0, 1) for n in range(4) for k in (0, 1)]
+    pack = pickle.dumps(([photos[name] for name in pairs], [True] * 4 + [False] * 4))
+    zip_file(tmp_path / "casia/faces.zip", under("faces", casia_files(photos) | {"lfw.bin": pack}))
+    refine = {"pairs": "casia/lfw.bin", "train": {"batch_size": 32, "steps": 1, "freeze": True}}
+    catalog = {
+        "datasets": {"synthetic": "drawn/synthetic"},
+        "references": {"casia": "casia"},
+        "recipes": {"ctai": {"sources": "synthetic", "references": "casia", "refine": refine}},
+    }
+    (tmp_path / "catalog.yaml").write_text(yaml.safe_dump(catalog))
+    run = curation.run("ctai", tmp_path / "catalog.yaml", tmp_path / "run", **thin)
+    assert run.record["refine"]["accuracy_before"] >= 0.75
