@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from curation.errors import InputError, suggest
@@ -46,28 +47,41 @@ def origin_column(attribute: str) -> str:
 
 
 def shares_of(values: Mapping[str, Sequence[str]], shares: Mapping[str, float]) -> dict[str, float]:
-    """The groups to balance with their shares, given each attribute's values and the setting."""
-    if not shares:
-        values = {name: GROUPS if name == "ethnicity" else each for name, each in values.items()}
-    if (count := math.prod(map(len, values.values()))) > MAX_GROUPS:
-        most = max(values, key=lambda name: len(values[name]))
+    """The groups to balance with their shares, given each attribute's values and the setting.
+
+    The setting names groups, or values. A value's share is spread evenly over its groups.
+    """
+    usual = {name: GROUPS if name == "ethnicity" else each for name, each in values.items()}
+    if (count := math.prod(map(len, usual.values()))) > MAX_GROUPS:
+        most = max(usual, key=lambda name: len(usual[name]))
         raise InputError(
-            f"Balancing by {' and '.join(values)} makes {count:,} groups, over the limit of "
-            f"{MAX_GROUPS}: {most} has {len(values[most]):,} values, such as '{values[most][0]}'. "
+            f"Balancing by {' and '.join(usual)} makes {count:,} groups, over the limit of "
+            f"{MAX_GROUPS}: {most} has {len(usual[most]):,} values, such as '{usual[most][0]}'. "
             "Put them in a few bands, or balance by fewer columns."
         )
-    groups = ["_".join(each) for each in itertools.product(*values.values())]
     if not shares:
-        return dict.fromkeys(groups, 1 / max(count, 1))
+        return dict.fromkeys(_groups(usual), 1 / max(count, 1))
+    meanings = {group: [group] for group in _groups(values)}
+    uses = Counter(value for each in values.values() for value in each)
+    for name, each in values.items():
+        meanings |= {value: _groups(usual | {name: [value]}) for value in each if uses[value] == 1}
     named: dict[str, float] = {}
     for typed, share in shares.items():
-        alike = (each for each in groups if _loosely(each) == _loosely(typed))
-        if (group := typed if typed in groups else next(alike, None)) is None:
-            raise InputError(f"shares names an unknown group '{typed}'. {suggest(typed, groups)}")
-        if group in named:
-            raise InputError(f"shares names the group '{group}' twice. Give it one share.")
-        named[group] = share
+        alike = (each for each in meanings if _loosely(each) == _loosely(typed))
+        if (meant := typed if typed in meanings else next(alike, None)) is None:
+            raise InputError(f"shares names an unknown group '{typed}'. {suggest(typed, meanings)}")
+        for group in meanings[meant]:
+            if group in named:
+                raise InputError(
+                    f"shares covers the group '{group}' twice. Name whole groups, or the values "
+                    "of one attribute."
+                )
+            named[group] = share / len(meanings[meant])
     return dict(sorted(named.items()))
+
+
+def _groups(values: Mapping[str, Sequence[str]]) -> list[str]:
+    return ["_".join(each) for each in itertools.product(*values.values())]
 
 
 def _loosely(group: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from curation.pipeline.context import Context, Step
+from curation.pipeline.limits import group_name
 from curation.pipeline.pool import Pool
 from curation.pipeline.verdicts import UNDECIDED, Verdicts
 from curation.progress import log
@@ -21,7 +22,8 @@ def logged(name: str, step: Step) -> Step:
         before, labels = _statuses(pool, verdicts), verdicts.labels
         verdicts = step(pool, verdicts, context)
         if verdicts.labels is not labels:
-            groups = verdicts.labels["ethnicity"].filter(verdicts.identities.undecided)
+            standing = verdicts.labels.filter(verdicts.identities.undecided)
+            groups = standing.select(group_name(context.settings)).to_series()
             counts = Counter(groups.fill_null("unlabelled"))
             log.info(f"{name}: {plural(len(groups), 'identity')}: {_listed(counts)}.")
             return verdicts

@@ -20,6 +20,7 @@ from curation.runs.privacy import IDENTITY, is_guarded, with_withheld
 from curation.runs.reasons import CLEAN
 from curation.runs.record import Level
 from curation.runs.run import Run
+from curation.runs.schema import TABLES
 
 PATIENCE = 5.0
 """Seconds that a page waits for slow work, before it says so."""
@@ -94,10 +95,13 @@ class Snapshot:
             # A run is shared without the real people's names. They can be searched for.
             with suppress(InputError):
                 images, identities = run.named("images"), run.named("identities")
-        identities = identities.drop("run_id").with_columns(
+        identities = identities.with_columns(
             id=handle(source, pl.col("identity"), "identities"),
             group=published_group(run.settings).fill_null(UNLABELLED),
         )
+        # Not the columns that users named, which could clash with the review's.
+        declared = [name for name in TABLES["identities"] if name != "run_id"]
+        identities = identities.select(*declared, "id", "group")
         own = identities.select(*IDENTITY, "group", owner="id", its_reason="reason")
         rows = (
             with_withheld(run, images.drop("run_id"))

@@ -24,6 +24,16 @@ def published_names(settings: Settings, *, origins: bool = False) -> dict[str, s
     return names
 
 
+def with_nested_attributes(identities: pl.LazyFrame, settings: Settings) -> pl.LazyFrame:
+    """Put the groups' values in `attributes`, where users' names can clash with no others."""
+    nested = (
+        pl.struct(value=published_name(each), origin=f"{published_name(each)}_origin").alias(each)
+        for each in settings.attributes
+    )
+    others = published_names(settings, origins=True).values()
+    return identities.select(pl.exclude(*others, "attributes"), attributes=pl.struct(nested))
+
+
 def published_group(settings: Settings) -> pl.Expr:
     """A row's group, as `shares` spells it. Null if it lacks one of the attributes."""
     return pl.concat_str([published_name(each) for each in settings.attributes], separator="_")

@@ -8,6 +8,7 @@ import polars as pl
 
 from curation.decisions.decision import COLUMNS, NOT_APPLIED, Decision
 from curation.errors import InputError, suggest
+from curation.runs.attributes import with_nested_attributes
 from curation.runs.reasons import Reason
 from curation.runs.run import Run
 from curation.runs.wording import plural, printable
@@ -42,7 +43,7 @@ def explain(
     every_image, identities = map(
         run.named if show_reference else run.table, ("images", "identities")
     )
-    answers = []
+    identities, answers = with_nested_attributes(identities, run.settings), []
     for row in named(every_image, "key"):
         [identity] = _rows(identities.filter(source=row["source"], identity=row["identity"]))
         its = _verdict(identity, show_reference)
@@ -214,8 +215,9 @@ def _identity_facts(identity: Json) -> list[tuple[str, str]]:
     facts = [("Images", f"{plural(identity['images'], 'image')}, {counts}")]
     if identity["label"] is not None:
         facts.append(("Label", str(identity["label"])))
-    if identity["ethnicity"]:
-        facts.append(("Group", f"{identity['ethnicity']} ({identity['ethnicity_origin']})"))
+    if known := [each for each in identity["attributes"].values() if each["value"]]:
+        values = (each["value"] + f" ({each['origin']})" * bool(each["origin"]) for each in known)
+        facts.append(("Group", ", ".join(values)))
     duplicates = [
         f"{each['identity']} of {each['source']}, at {each['score']:.4f}"
         for each in identity["duplicates"]

@@ -52,7 +52,7 @@ def test_ages_in_years_are_balanced_in_bands_that_reach_every_output(pool):
 
 
 def test_a_labels_file_overrides_and_any_name_will_do(pool, tmp_path):
-    names = ["label", "Status", "group", "listed", "size", "row", "len", "label origin"]
+    names = ["label", "Status", "group", "listed", "size", "kind", "len", "label origin"]
     rows = [f"p{n:03},{'<b>' if n < 4 else 'None'}{',x' * 7},{'fm'[n % 2]}" for n in range(12)]
     (tmp_path / "l.csv").write_text("\n".join([",".join(["identity", *names, "sex"]), *rows]))
     run = pool({"label": ["y"] * 12}, labels=tmp_path / "l.csv", balance_by=["gender", *names])
@@ -64,6 +64,8 @@ def test_a_labels_file_overrides_and_any_name_will_do(pool, tmp_path):
     assert set(manifest["status_"]) == set(manifest["group"]) == set(manifest["listed"]) == {"x"}
     assert "female_<b>" not in (run.path / "report.html").read_text()
     assert curation.verify(run).ok
+    [answer] = curation.explain(run, "p000")
+    assert (answer["kind"], answer["attributes"]["kind"]["value"]) == ("identity", "x")
 
 
 def test_shares_are_typed_as_pairs(pool, tmp_path, capsys):
