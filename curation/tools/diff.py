@@ -70,7 +70,7 @@ def lines(result: Json) -> list[str]:
     for kind, title in (("statuses", "Images by status"), ("groups", "Identities by group")):
         out += ["", f"{title}, where they differ:"] if result[kind] else []
         out += [
-            f"  {name:<20}{_step(each['old'], each['new'])}" for name, each in result[kind].items()
+            f"  {name:<19} {_step(each['old'], each['new'])}" for name, each in result[kind].items()
         ]
     for side in ("old", "new"):
         if not result[side]["overlap_checked"]:

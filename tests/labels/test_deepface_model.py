@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from curation.config.recipe import Job
 from curation.errors import InputError
 from curation.labels import open_labellers
 from curation.labels.deepface_model import weights_of
+from curation.tools.fetch import fetch_models
 from tests.labels.race_weights import install_gender_and_age, install_race_weights, race_matrix
 
 COLOURS = np.array([[255, 0, 0], [1, 1, 0], *np.random.default_rng(0).integers(0, 256, (15, 3))])
@@ -132,3 +134,13 @@ def test_the_download_shows_its_progress(tmp_path, monkeypatch, capfd):
 
 def test_none_is_no_labeller():
     assert open_labellers("none", ["ethnicity"], device="cpu", model_fingerprint=None) == {}
+
+
+def test_fetch_gathers_the_models_that_a_recipe_balances_by(tmp_path, monkeypatch):
+    install_race_weights(tmp_path / "home", monkeypatch)
+    install_gender_and_age(tmp_path / "home", monkeypatch)
+    settings = {"model": "own.onnx", "align": "never", "balance_by": ["age", "pose"]}
+    job = Job(sources=[{"name": "a", "path": str(tmp_path / "a")}], settings=settings)
+    fetch_models(job, tmp_path / "out")
+    fetched = {path.name for path in (tmp_path / "out").rglob("*.onnx")}
+    assert fetched == {"race_model_single_batch.onnx", "age_model_weights.onnx"}
