@@ -6,7 +6,7 @@ from urllib.parse import quote
 PREFIX = "/curate"
 CATALOG = "CURATION_SERVED_CATALOG"
 """The variable that names the catalog whose runs our own server shows."""
-PAGES = ("report",)
+PAGES = ("report", "review")
 
 
 def markdown(recipe: str, run: str) -> str:

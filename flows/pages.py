@@ -9,6 +9,7 @@ until the server stops.
 import hmac
 import secrets
 from base64 import b64encode
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
@@ -17,11 +18,13 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
+from starlette.types import Receive, Scope, Send
 
 from curation.config.catalog import Catalog
 from curation.errors import CurationError, InputError
 from curation.flows.links import PAGES, PREFIX
+from curation.flows.reviews import ReviewSites
 from curation.runs.history import RUN_NAME
 from curation.runs.run import Run
 from curation.runs.schema import REPORT
@@ -34,6 +37,7 @@ _REPORT = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'
 
 def run_pages(catalog: Path, password: str) -> Starlette:
     key, authorization = secrets.token_bytes(32), b"Basic " + b64encode(password.encode())
+    sites = ReviewSites()
 
     def door_of(request: Request, page: str) -> str:
         recipe, run = request.path_params["recipe"], request.path_params["run"]
@@ -79,11 +83,17 @@ def run_pages(catalog: Path, password: str) -> Starlette:
             file.read_bytes(), headers=_PRIVATE | {"Content-Security-Policy": _REPORT}
         )
 
+    async def review(scope: Scope, receive: Receive, send: Send) -> None:
+        require_ticket(request := Request(scope), "review")
+        site = await sites.get(door_of(request, "review"), partial(opened, request))
+        await site(scope, receive, send)
+
     def explain(request: Request, error: Exception) -> Response:
         return PlainTextResponse(str(error), 404, _PRIVATE | {"X-Content-Type-Options": "nosniff"})
 
     routes = [
         Route("/{recipe}/{run}/{page}", door, methods=["GET", "POST"]),
         Route("/{recipe}/{run}/report/{ticket}/", report),
+        Mount("/{recipe}/{run}/review/{ticket}", review),
     ]
     return Starlette(routes=routes, exception_handlers={CurationError: explain})

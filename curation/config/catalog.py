@@ -1,5 +1,6 @@
 """data_catalog.yaml: named datasets, references, models and recipes."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +24,8 @@ from curation.errors import InputError, suggest
 from curation.files.urls import Place, as_place
 
 DEFAULT_FILE = "data_catalog.yaml"
+REVIEWED = "decisions.csv"
+"""Where the review site writes, beside a recipe's runs."""
 DEMO = "demo"
 DEMO_SETTINGS: dict[str, Any] = {
     "model": DEMO,
@@ -183,6 +186,10 @@ class Catalog:
             )
 
         values = defaults | own | given
+        # Or the next scheduled run would undo what was decided.
+        reviewed = Path(locate(self._declared.runs, self.path.parent), name, REVIEWED)
+        if "decisions" not in values and os.path.isfile(reviewed):  # noqa: PTH113 (never raises)
+            values["decisions"] = reviewed
         if values.get("extend") == OWN_LATEST:
             values["extend"] = str(self.runs(name) / OWN_LATEST)
         if entry := self._declared.models.get(str(values.get("model"))):

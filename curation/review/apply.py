@@ -10,6 +10,7 @@ from curation import progress
 from curation.config.messages import validated
 from curation.config.recipe import Job
 from curation.errors import CurationError, InputError
+from curation.runs.history import RUN_NAME, is_rejected
 from curation.runs.mirror import LATEST
 from curation.runs.run import Run
 
@@ -73,14 +74,14 @@ def curate_again(run: Run, decisions: Path, announce: Callable[[str], None]) -> 
 
     job = _job(run, decisions)
     if is_of_recipe(run):
-        return curate_next(job, run.location.parent, runner)
+        return Run.open(curate_next(job, run.location.parent, runner))
     return curate(job, run.location, runner)
 
 
 def is_of_recipe(run: Run) -> bool:
-    """Whether it is one of the dated runs beside a `latest` link."""
-    return run.record["created"][:4] == run.location.name[:4] and (
-        run.url is not None or run.path.with_name(LATEST).is_symlink()
+    """Whether it is one of the dated runs beside a `latest` link, or a rejected one."""
+    return bool(RUN_NAME.fullmatch(run.location.name)) and (
+        run.url is not None or is_rejected(run.path) or run.path.with_name(LATEST).is_symlink()
     )
 
 

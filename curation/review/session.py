@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from curation.config.catalog import REVIEWED
 from curation.errors import InputError
 from curation.files.guard import Footprint, Output, guard, real_path
 from curation.review.apply import Applying, is_of_recipe
@@ -92,7 +93,7 @@ def _default_file(run: Run) -> Path:
     if run.settings.decisions and run.settings.decisions.parent.is_dir():
         return run.settings.decisions
     folder = Path.cwd() if run.url else run.path.parent
-    return folder / ("decisions.csv" if is_of_recipe(run) else f"{run.location.name}-decisions.csv")
+    return folder / (REVIEWED if is_of_recipe(run) else f"{run.location.name}-decisions.csv")
 
 
 def _guarded(run: Run, path: Path) -> Path:

@@ -1,5 +1,6 @@
 """A run's pages, without Prefect around them."""
 
+from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
@@ -8,7 +9,10 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 import curation
+from curation.flows import reviews
 from curation.flows.pages import run_pages
+from curation.runs.in_use import unless_in_use
+from tests.flows.serving import until
 from tests.planted import People, write
 
 RECIPE, LOGIN = "Odd name+é", ("curate", "secret")
@@ -36,8 +40,22 @@ def test_the_password_opens_a_report_in_which_no_script_can_run(site):
         assert not site.cookies
 
 
-def test_nothing_else_does(site):
-    door, other = (f"{link}/report" for link in site.links)
+def test_it_opens_a_review_site_which_keeps_its_run_in_use_until_idle(site, monkeypatch):
+    def is_free():
+        with suppress(BlockingIOError), unless_in_use([site.runs[0].path]):
+            return True
+
+    address = site.post(f"{site.links[0]}/review", auth=LOGIN).text
+    until(lambda: "p004" in site.get(f"{address}identities").text, "the site", 60)
+    assert not is_free()
+    monkeypatch.setattr(reviews, "SECONDS_UNTIL_IDLE", 0.5)
+    site.get(address).raise_for_status()
+    until(is_free, "the site to close", 60)
+
+
+@pytest.mark.parametrize("page", ["report", "review"])
+def test_nothing_else_does(site, page):
+    door, other = (f"{link}/{page}" for link in site.links)
     assert {site.post(door, auth=auth).status_code for auth in (None, ("curate", "x"))} == {401}
     others_ticket = site.post(other, auth=LOGIN).text.removeprefix(other)
     for ticket in ("/0/", "/é/", others_ticket):

@@ -58,9 +58,12 @@ def test_a_run_from_the_form_shows_its_graph_and_artifacts(served, page, tmp_pat
     page.goto(f"/v2/artifacts/artifact/{artifacts['demo-history']['id']}")
     chart = page.get_by_alt_text("The yield of each run")
     until(lambda: chart.evaluate("image => image.naturalWidth") > 100, "the chart")
-    page.goto(page.get_by_role("link", name="report").first.get_attribute("href"))
-    page.get_by_text("Findings").first.wait_for()
-    assert "/report/" in page.url
+    page.get_by_role("link", name="report", exact=True).first.click()
+    page.get_by_role("heading", name="Findings").wait_for()
+    page.goto(f"/v2/artifacts/artifact/{artifacts['demo-links']['id']}")
+    page.get_by_role("link", name="review", exact=True).click()
+    page.locator("a[href=identities]").first.click()
+    page.locator("figure.card img").first.wait_for()
 
 
 def test_names_stay_text_in_artifacts(served, page):

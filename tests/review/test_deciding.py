@@ -107,6 +107,8 @@ def test_a_recipes_run_gets_a_successor_within_its_gates(tmp_path):
     latest = curation.open_run(run.path.with_name("latest"))
     assert latest.record["counts"]["identities"]["selected"] == 2
     assert curation.open_run(run.path).record == run.record
+    visitor.press(visitor.card("identities", "p001"), "c")
+    assert curation.run("nightly", catalog).path == latest.path
 
 
 def test_the_file_cannot_be_an_input_or_part_of_the_run(run):
