@@ -25,7 +25,7 @@ from curation.config.catalog import Catalog
 from curation.errors import CurationError, InputError
 from curation.flows.links import PAGES, PREFIX
 from curation.flows.reviews import ReviewSites
-from curation.runs.history import RUN_NAME
+from curation.runs.history import RUN_NAME, past_runs
 from curation.runs.run import Run
 from curation.runs.schema import REPORT
 
@@ -58,11 +58,13 @@ def run_pages(catalog: Path, password: str) -> Starlette:
     def opened(request: Request) -> Run:
         recipes, recipe = Catalog.load(catalog), request.path_params["recipe"]
         recipes.job(recipe)
-        place = recipes.runs(recipe) / request.path_params["run"]
+        root, name = recipes.runs(recipe), request.path_params["run"]
         try:
-            return Run.open(place)
-        except InputError as error:
-            raise InputError(f"{error} If `keep` removed it, `curate history` says so.") from None
+            return Run.open(root / name)
+        except InputError:
+            if any(run.removed and run.location.name == name for run in past_runs(root)):
+                raise InputError(f"The recipe's `keep` has removed the run {name}.") from None
+            raise
 
     def door(request: Request) -> Response:
         address = door_of(request, request.path_params["page"])

@@ -67,5 +67,5 @@ def test_nothing_else_does(site, page):
 def test_a_run_that_is_not_there_is_explained_only_after_the_password(site):
     door = f"/curate/{quote(RECIPE)}/20200101T000000.000Z/report"
     assert site.get(door).text == site.get(f"{site.links[0]}/report").text
-    assert "curate history" in site.get(site.post(door, auth=LOGIN).text).text
+    assert "is not a run" in site.get(site.post(door, auth=LOGIN).text).text
     assert site.post(f"/curate/{quote(RECIPE)}/%2e%2e/report", auth=LOGIN).status_code == 404
