@@ -166,7 +166,7 @@ def _preparation_line(name: str, change: Json) -> str:
     )
     return (
         f"{name} switched its {switched}, so all its images need other embeddings: "
-        f"{change['newly_embedded']:,} were embedded again. `align` and `colours` pin the choice."
+        f"{change['newly_embedded']:,} were newly embedded. `align` and `colours` pin the choice."
     )
 
 
