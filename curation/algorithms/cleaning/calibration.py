@@ -15,6 +15,7 @@ FEWEST_IDENTITIES = 10
 LENIENT, STRICT = 2.3, 3
 """Deviations over the strangers' median, which 1 stranger in 100 passes, and 1 in 700."""
 _DOUBTFUL_SHARE, _DOUBTFUL_IMAGES = 0.005, 2
+_LONE_VOTES = 6
 _SAMPLED_IDENTITIES, _SAMPLED_IMAGES, _SAMPLED_EACH = 1000, 2000, 8
 
 
@@ -48,6 +49,8 @@ class Calibration:
     """0 where it cannot be told, which parts fewer people."""
     alike: bool
     """Whether the source has identities that vary little and are not copies."""
+    usual_gap: float
+    """1 less the median similarity within its identities. 0 if it is alike or small."""
 
 
 def calibrate(
@@ -76,7 +79,11 @@ def calibrate(
     else:
         neighbour = Threshold(measured, "measured")
     votes = sum(alike_votes(each, each > neighbour.value).sum() for each in mated)
-    return Calibration(neighbour, strangers.median if measured < own_upper else 0, bool(votes > 0))
+    # One or two such identities among many that vary are no generator's way.
+    many = len(identities) >= FEWEST_IDENTITIES
+    alike = bool(votes > (_LONE_VOTES if many else 0))
+    gap = float(1 - own_median) if many and not alike else 0
+    return Calibration(neighbour, strangers.median if measured < own_upper else 0, alike, gap)
 
 
 def against_centres(vectors: Rows, groups: IdentityIndex, where: Mask) -> Strangers | None:

@@ -95,7 +95,9 @@ def _cluster(
     threshold, median = measured.neighbour.value, measured.stranger_median
     pairs = batch @ batch.mT
     neighbours = pairs > threshold
-    original = originals(pairs, neighbours, rules.near_copy_threshold, alike=measured.alike)
+    original = originals(
+        pairs, neighbours, rules.near_copy_threshold, measured.usual_gap, alike=measured.alike
+    )
     distinct = original == np.arange(batch.shape[1])
     if not distinct.all():
         neighbours &= distinct[:, None]

@@ -21,14 +21,18 @@ _CONTRAST, _RESAVED_CONTRAST = 4, 1.75
 """A photo is about twice as close to each of its copies as they are to each other."""
 _CAUTION_AMONG_ALIKE = 2.25
 """How many times smaller a gap must be in a source with identities that vary little."""
+_ONE_PHOTO_GAP = 0.125
 _SAMPLED_IMAGES = 32
 
 
-def originals(similarity: Floats, neighbours: Mask, threshold: float, *, alike: bool) -> Ints:
+def originals(
+    similarity: Floats, neighbours: Mask, threshold: float, source_gap: float, *, alike: bool
+) -> Ints:
     """For each image of a batch of (k, k) similarities, the image that it copies, or itself.
 
     Images linked over `threshold` make a group, and the most central stands for a group of copies.
     `alike` says that the source has identities that vary little, so more evidence is needed.
+    `source_gap` is its usual gap, for an identity that is nothing but copies and has none to show.
     """
     count, size, _ = similarity.shape
     original = np.tile(np.arange(size), (count, 1))
@@ -39,6 +43,7 @@ def originals(similarity: Floats, neighbours: Mask, threshold: float, *, alike: 
     caution = _CAUTION_AMONG_ALIKE if alike else 1
     gaps = caution * (1 - similarity.max(axis=2, where=linked, initial=0))
     usual = _usual_gap(similarity, neighbours)
+    usual = np.where(usual < _ONE_PHOTO_GAP, np.maximum(usual, source_gap), usual)
     telling = _stands_out(gaps, usual[:, None]) & linked.any(axis=2)
     linked[~telling.any(axis=1)] = False
     labels = dbscan(linked, 1)  # With no link to itself, an image that has no other is noise.

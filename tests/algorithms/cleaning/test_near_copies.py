@@ -68,3 +68,12 @@ def test_a_generator_keeps_identities_that_alone_would_look_like_copies():
         own[1] = people.near(own[0], 0.98)
     assert cleaned(folders[:1]).fate.any()
     assert not cleaned(folders).fate.any()
+
+
+def test_heavy_edits_of_one_photo_are_one_image_where_other_identities_vary():
+    people = People()
+    photo = people.person()
+    edits = [people.near(photo, similarity) for similarity in (0.96, 0.95, 0.94, 0.97, 0.97, 0.98)]
+    found, *rest = fates([np.vstack(edits), *people.crowd(20, similarity=0.75).values()])
+    assert sorted(found) == [Fate.KEPT] + [Fate.NEAR_COPY] * 5
+    assert not any(Fate.NEAR_COPY in each for each in rest)
