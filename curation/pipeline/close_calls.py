@@ -34,7 +34,8 @@ def close_calls(pool: Pool, verdicts: Verdicts, context: Context) -> list[Mask]:
         )
         identities[owners[among][pairs]] = True
         if check:
-            close, people = close_matches(centres, check.people.gallery, check.threshold, within)
+            noted, gallery = pool.rulings.identities.noted[owners], check.people.gallery
+            close, people = close_matches(centres, gallery, check.threshold, within, noted)
             identities[owners[close]], real[check.images_of(people)] = True, True
     if check:
         _single_images(verdicts, check, images, real)
@@ -52,10 +53,11 @@ def close_pairs(centres: Floats, threshold: float, within: float, device: str) -
 
 
 def close_matches(
-    queries: Rows, gallery: Gallery, threshold: float, within: float
+    queries: Rows, gallery: Gallery, threshold: float, within: float, noted: Mask | bool = False
 ) -> tuple[Ints, Ints]:
     """The queries whose best match is close to the threshold, and all that could be that match."""
-    close = np.flatnonzero(gallery.best(queries, threshold - within).score <= threshold + within)
+    best = gallery.best(queries, threshold - within).score
+    close = np.flatnonzero(_in_doubt(best, threshold, within, noted))
     found = [others for _, others, _ in gallery.pairs(queries[close], threshold - within)]
     return close, np.unique(np.concatenate([close[:0], *found]))
 
@@ -67,6 +69,11 @@ def reduced_items(pool: Pool, images: Mask) -> list[Mask]:
     items[pool.order[images]] = True
     masks = np.split(items, np.cumsum(heights)[:-1])
     return [mask & each.embeddings.reduced for mask, each in zip(masks, pool.datasets, strict=True)]
+
+
+def _in_doubt(best: Floats, threshold: float, within: float, noted: Mask | bool) -> Mask:
+    """Where a note may waive the best match, however clear that is, the next one decides."""
+    return (best >= threshold - within) & ((best <= threshold + within) | noted)
 
 
 def _cleaning(pool: Pool, verdicts: Verdicts, within: float) -> Mask:
@@ -98,14 +105,18 @@ def _views(pool: Pool, verdicts: Verdicts) -> Iterator[tuple[Ints, Floats]]:
 
 def _single_images(verdicts: Verdicts, check: OverlapCheck, images: Mask, real: Mask) -> None:
     """Mark the images that are close to a threshold, and what they are close to."""
-    vectors, within = check.pool.vectors, check.closeness
-    rows = np.flatnonzero(np.abs(check.nearest_people().score - check.threshold) <= within)
-    people = close_matches(vectors.select(rows), check.people.gallery, check.threshold, within)[1]
-    images[rows], real[check.images_of(people)] = True, True
+    pool, within = check.pool, check.closeness
+    noted = pool.rulings.images.noted | pool.rulings.identities.noted[pool.index.owner]
+
+    def mark(rows: Ints, best: Floats, gallery: Gallery, threshold: float) -> Ints:
+        rows = rows[_in_doubt(best, threshold, within, noted[rows])]
+        images[rows] = True
+        return close_matches(pool.vectors.select(rows), gallery, threshold, within, noted[rows])[1]
+
+    rows = np.arange(len(images))
+    people = mark(rows, check.nearest_people().score, check.people.gallery, check.threshold)
+    real[check.images_of(people)] = True
 
     rows = np.flatnonzero(verdicts.copy_checked)
-    rows = rows[np.abs(check.nearest_images(rows).score - check.copy_threshold) <= within]
-    copied = close_matches(
-        vectors.select(rows), check.images.gallery, check.copy_threshold, within
-    )[1]
-    images[rows], real[copied] = True, True
+    best = check.nearest_images(rows).score
+    real[mark(rows, best, check.images.gallery, check.copy_threshold)] = True

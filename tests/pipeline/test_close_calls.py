@@ -6,10 +6,13 @@ import pytest
 
 import curation
 from curation.drawn.inputs import MODEL
+from curation.pipeline import close_calls
+from curation.pipeline.pool import Pool
 from curation.runs.summary import summarise
 from curation.sources import write_table
 from curation.store.embedding_cache import EmbeddingCache
 from curation.store.shards import read_shard
+from tests.decisions.oracle import write_decisions
 from tests.planted import People, statuses, table, unit
 
 REDUCED = {"precision": "int8", "error_p99": 0.015, "margin": 0.05}
@@ -75,3 +78,27 @@ def test_a_reduced_table_keeps_the_safe_side_for_overlap_alone(tmp_path):
     dropped = {k: v for k, v in statuses(run, "identities").items() if v != "selected"}
     assert dropped == {"near real": "reference_overlap"}
     assert "That cost 1 identity and 4 images" in summarise(run)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_the_second_real_person_of_a_waiver_is_a_close_call(curate, tmp_path, monkeypatch, whole):
+    people, marked = People(width=512), set()
+    first, second, own = np.linalg.qr(people.rng.normal(size=(512, 3)))[0].T
+    real = people.crowd(3, prefix="real")
+    real |= {"first": people.near(first, 0.999, 4), "second": people.near(second, 0.999, 4)}
+    face, pool = unit(0.62 * first + 0.48 * second + 0.62 * own), people.crowd(3)
+    pool["waived"] = people.near(face if whole else own, 0.99, 5)
+    pool["waived"][0] = face
+    cells = {"note": "A look-alike"} | ({} if whole else {"key": "waived/000"})
+
+    def note_down(pool, images):
+        marked.update(pool.names(np.flatnonzero(images))["identity"])
+        return []
+
+    # A table cannot be embedded again, so only see what would be.
+    monkeypatch.setattr(Pool, "closeness", 0.04)
+    monkeypatch.setattr(close_calls, "reduced_items", note_down)
+    decisions = write_decisions(tmp_path / "decisions.csv", [("waived", "keep", cells)])
+    run = curate(pool, real, decisions=decisions, near_copy_threshold=1)
+    assert statuses(run)["waived/000"] == "selected"
+    assert marked == {"waived", "first", "second"}
