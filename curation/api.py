@@ -249,7 +249,7 @@ def validation_sets(
 
 @documented(EmbedSettings)
 def doctor(**settings: Unpack[EmbedKeywords]) -> list[Result]:
-    """Which devices, runtimes and models are usable here, and how to mend the rest."""
+    """Which devices, runtimes and models are usable here, and how to fix the rest."""
     from curation.tools.doctor import examine
 
     return [finding._asdict() for finding in examine(_embedding(settings))]

@@ -1,4 +1,4 @@
-"""The failures that users see as a message. Each names the cause and the mend."""
+"""The failures that users see as a message. Each names the cause and the fix."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

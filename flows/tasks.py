@@ -14,7 +14,7 @@ from curation.flows.progress import shown_in_ui
 Result = TypeVar("Result")
 SECONDS_BEFORE_RETRIES = (5, 60, 300)
 LASTING = (InputError, GateError)
-"""Faults that trying again cannot mend."""
+"""Faults that trying again cannot fix."""
 
 
 class Tasks:

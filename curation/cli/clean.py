@@ -16,12 +16,12 @@ def clean(
     json: Json = False,
     settings: SettingsFlags = None,
 ) -> None:
-    """Curate one or more sources into a manifest.
+    """Curate synthetic faces into a manifest: the list of images to train on.
 
     Args:
-        source: Folders, archives, packs or embedding tables of synthetic faces.
+        source: Folders, archives, RecordIO or embedding tables of synthetic faces.
         out: The run's folder or URL. An earlier run there is replaced once this one succeeds.
-        reference: Real people to keep out of the manifest. Repeat it for several sets.
+        reference: A set of real people whom no face may resemble. Repeat it for several.
     """
     from curation import api
 

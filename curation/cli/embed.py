@@ -8,7 +8,7 @@ def embed(source: str, /, *, out: str, json: Json = False, settings: EmbedFlags 
     """Write a source's embeddings as a table, which later runs take without a model.
 
     Args:
-        source: A folder, an archive or a pack of images.
+        source: A folder, an archive or a RecordIO pack of images.
         out: The Parquet file to write.
     """
     from curation import api

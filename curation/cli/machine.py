@@ -7,7 +7,7 @@ from curation.cli.options import EmbedFlags, Json, SettingsFlags, given
 
 
 def doctor(*, json: Json = False, settings: EmbedFlags = None) -> None:
-    """Show which devices, runtimes and models are usable here, and how to mend the rest."""
+    """Show which devices, runtimes and models are usable here, and how to fix the rest."""
     from curation import api
 
     findings = api.doctor(**given(settings))

@@ -19,7 +19,7 @@ def sweep(
     locate: LocateFlags = (),
     json: Json = False,
 ) -> None:
-    """Show what other thresholds would keep, and how often strangers trip them.
+    """Show what other thresholds would keep, and how often strangers match by chance.
 
     Args:
         run: The run folder.

@@ -7,7 +7,7 @@ from curation.cli.options import EmbedFlags, Json, LocateFlags, given
 def verify(
     run: str, /, *, locate: LocateFlags = (), json: Json = False, settings: EmbedFlags = None
 ) -> int:
-    """Check a run's promises again, from its files and its inputs. Exits 1 if one is broken.
+    """Check a run's budget, separation, overlap and rows again. Exits 1 if a check fails.
 
     Args:
         run: The run folder.

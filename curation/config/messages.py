@@ -1,4 +1,4 @@
-"""Pydantic's complaints as sentences that name the place, the value and the mend."""
+"""Pydantic's complaints as sentences that name the place, the value and the fix."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, get_args

@@ -56,7 +56,7 @@ Attributes = Annotated[
 def check_occlusions(kinds: Sequence[str]) -> None:
     for kind in kinds or [""]:
         if kind not in OCCLUSIONS:
-            raise InputError(f"'{kind}' is no kind of occlusion. {suggest(kind, OCCLUSIONS)}")
+            raise InputError(f"'{kind}' is not a kind of occlusion. {suggest(kind, OCCLUSIONS)}")
 
 
 class Strict(BaseModel):
@@ -86,7 +86,7 @@ class EmbedSettings(Strict):
     align: Align = "auto"
     """auto aligns images that are off the ArcFace template. never takes them as aligned."""
     colours: Colours = "auto"
-    """swapped mends images stored with red and blue exchanged. natural skips the check."""
+    """swapped fixes images stored with red and blue exchanged. natural skips the check."""
     identity_depth: Depth | None = None
     """How many folders from a source's top name a person: 1 for person/clip/frame.jpg. -1 takes the
     last folder alone, and 0 the file's name. Default: labels beside the images, or all folders."""
@@ -140,28 +140,28 @@ class Settings(EmbedSettings):
     quality: Literal["default", "strict", "off"] = "default"
     """default drops only broken images. strict keeps frontal, evenly lit, uncovered faces."""
     cleaner: Literal["dbscan", "hdbscan"] = "dbscan"
-    """How an identity's main cluster is found. hdbscan suits identities of uneven density."""
+    """How an identity's main cluster is found. hdbscan adapts to each identity, and is slower."""
     neighbour_threshold: float | None = Field(None, gt=0, lt=1)
-    """Two images of an identity are neighbours over this. Higher is harsher. Default: measured."""
+    """Images over this similarity are neighbours. Higher drops more. Default: measured."""
     min_samples: int = Field(3, ge=1)
     """The neighbours, itself included, that make an image the core of a cluster."""
     stranger_cut: float | None = Field(None, ge=-1, lt=1)
-    """An image must be over this against the rest of its identity. Default: measured."""
+    """An image needs over this similarity to the rest of its identity. Default: measured."""
     near_copy_threshold: float = Field(0.9, gt=0, le=1)
     """Images of an identity over this may be edited copies of one photo. 1 keeps them all."""
     second_person_threshold: float = Field(0.42, ge=0, lt=1)
-    """Two parts of an identity less alike than this are two people. 0 parts nobody."""
+    """Two parts of an identity less alike than this are two people. 0 turns it off."""
     max_stranger_similarity: float = Field(0.7, gt=0, le=1)
-    """Stop if strangers' median similarity is over this, the sign of a misfed model."""
+    """Stop if strangers' median similarity is over this, a sign of a wrong --scaling."""
     check_identities: bool = True
     """Stop if a sample shows that a source's identities are not people."""
 
     identity_threshold: float = Field(0.5, gt=0, le=1)
-    """Identities whose centres are over this are one person. Lower keeps fewer."""
+    """Identities whose centres' similarity is over this are one person. Lower keeps fewer."""
     overlap_threshold: float = Field(0.5, gt=0, le=1)
-    """A centre or image over this against a reference centre is dropped."""
+    """Drop an identity or image whose similarity to a real person's centre is over this."""
     copy_threshold: float = Field(0.7, gt=0, le=1)
-    """An image over this against any one reference image is dropped."""
+    """Drop an image whose similarity to any one reference image is over this."""
     false_alarm_rate: float | None = Field(None, gt=0, lt=0.5)
     """Set the overlap and copy thresholds so that this share of strangers matches by chance."""
     max_reference_failures: float = Field(0.05, ge=0, le=1)
@@ -190,7 +190,7 @@ class Settings(EmbedSettings):
     choose: Literal["coverage", "random"] = "coverage"
     """Which identities stay when not all fit: evenly over k-means clusters, or any."""
     choose_images: Literal["middling", "farthest", "central", "random"] = "middling"
-    """Which images stay when not all fit. middling takes varied ones, short of the hardest."""
+    """Which images stay when not all fit. middling takes varied ones but not the hardest."""
     repeat_central: int = Field(0, ge=0, le=100)
     """Extra copies of each identity's most central image, inside the budget."""
     holdout: int = Field(0, ge=0)

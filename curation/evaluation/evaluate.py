@@ -129,7 +129,7 @@ def accuracy(pairs: str | Path, images: str | Path | None, settings: EmbedSettin
 
 def _check_request(pairs: Pairs, threshold: float | None, kinds: Sequence[str], more: bool) -> None:
     if threshold is not None and not -1 <= threshold <= 1:
-        raise InputError(f"A threshold of {threshold} is no cosine similarity. Give -1 to 1.")
+        raise InputError(f"A threshold of {threshold} is not a cosine similarity. Give -1 to 1.")
     if not pairs.labelled and (kinds or more):
         raise InputError(f"{pairs.path} has no labels, which baseline, det and occlude need.")
     if kinds:
@@ -158,7 +158,9 @@ def _baseline(given: float | str | Path, pairs_fingerprint: str) -> float:
                 f"{given} scores other pairs. Evaluate the baseline on these."
             ) from None
     if not 0 < value <= 100:
-        raise InputError(f"A baseline of {given} is no accuracy. Give one such as 0.9945 or 99.45.")
+        raise InputError(
+            f"A baseline of {given} is not an accuracy. Give one such as 0.9945 or 99.45."
+        )
     return value / 100 if value > 1 else value
 
 

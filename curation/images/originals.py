@@ -15,7 +15,7 @@ from curation.sources.listing import Located, Reader, fields
 
 def changed_during_run(name: str, how: str) -> CurationError:
     return CurationError(
-        f"{name} changed during the run: {how}. Run the command again once it is at rest: "
+        f"{name} changed during the run: {how}. Run the command again once it stops changing: "
         "what was embedded so far is kept."
     )
 

@@ -61,7 +61,7 @@ def plan_preparation(
     if colours == "auto" and skin == "blue":
         raise InputError(
             f"The faces in {name} are blue: red and blue were exchanged when it was saved. "
-            "Mend it with --colours swapped (in a catalog, `colours: swapped` on the dataset). "
+            "Fix it with --colours swapped (in a catalog, `colours: swapped` on the dataset). "
             "If the colours are right, pass --colours natural."
         )
     # One --colours covers every dataset of a run, and must not spoil the sound ones.

@@ -68,7 +68,7 @@ def parse_rows(
         if len(cells) > len(headings):
             raise InputError(
                 f"{name}, line {line}: {len(cells)} cells under {len(headings)} headings. "
-                "Give each column a heading, and put quotes round a cell that holds the separator."
+                "Give each column a heading, and put quotes around a cell that holds the separator."
             )
     wanted = columns or {found: () for found in headings if found not in ("", "line")}
     return _frame(body, {key: find_column(headings, key, wanted[key], name) for key in wanted})

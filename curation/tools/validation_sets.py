@@ -93,7 +93,9 @@ def _held_out(run: Run) -> pl.DataFrame:
     labels = run.identities.select("source", "identity", "ethnicity")
     images = held.join(labels, on=["source", "identity"]).sort("source", "key").collect()
     if images.is_empty():
-        raise InputError(f"{run.location} holds no identity out. Curate again with --holdout N.")
+        raise InputError(
+            f"{run.location} has no held-out identities. Curate again with --holdout N."
+        )
     return images.unique("content_hash", keep="first")
 
 

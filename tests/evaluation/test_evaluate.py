@@ -183,7 +183,7 @@ def test_too_few_held_out_images_get_the_number_that_would_do(run, tmp_path):
     ):
         validation_sets(run, tmp_path / "sets")
     none = curation.clean(run.sources[0].path, tmp_path / "run", model=DRAWN.model, **DEMO_SETTINGS)
-    with pytest.raises(InputError, match="holds no identity out"):
+    with pytest.raises(InputError, match="has no held-out identities"):
         validation_sets(none, tmp_path / "sets")
 
 

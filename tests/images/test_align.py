@@ -130,7 +130,7 @@ def test_never_keeps_proportions_says_so_and_needs_no_detector(caplog):
     assert "200x100" in caplog.text
 
 
-def test_a_detector_that_cannot_load_names_the_mends(tmp_path, yunet, sface, capfd):
+def test_a_detector_that_cannot_load_names_the_fixes(tmp_path, yunet, sface, capfd):
     (tmp_path / "half.onnx").write_bytes(yunet.read_bytes()[:50_000])
     (tmp_path / "empty.onnx").touch()
     for path in ("yunet", sface, *(tmp_path / f"{name}.onnx" for name in ("half", "empty", "no"))):

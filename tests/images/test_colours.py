@@ -19,10 +19,10 @@ def test_blue_faces_stop_a_curation(grey, yunet, align):
         plan([saved(tinted(crop)[..., ::-1]) for crop in grey], yunet, align)
 
 
-def test_the_setting_mends_or_overrides_and_embedding_is_exempt(grey):
+def test_the_setting_fixes_or_overrides_and_embedding_is_exempt(grey):
     blue = [saved(tinted(crop)[..., ::-1]) for crop in grey]
-    mended = plan(blue, "", "never", "swapped").prepare(blue[0])
-    assert np.array_equal(mended.pixels, tinted(grey[0]))
+    fixed = plan(blue, "", "never", "swapped").prepare(blue[0])
+    assert np.array_equal(fixed.pixels, tinted(grey[0]))
     assert plan(blue, "", "never", "natural").prepare(blue[0]).unchanged
     assert plan(blue, "", "never", check_colours=False).prepare(blue[0]).unchanged
 

@@ -94,14 +94,14 @@ def test_a_file_without_the_pinned_hash_is_refused(server):
 
 
 @pytest.mark.parametrize("status", [401, 403, 404, 503])
-def test_a_refusal_fails_at_once_with_the_mend(status, server):
+def test_a_refusal_fails_at_once_with_the_fix(status, server):
     server.status = status
     with pytest.raises(InputError, match=r"'yunet'.*pass it as --detector PATH"):
         hub.fetch("yunet", option="--detector")
     assert len(server.asked) == 1
 
 
-def test_an_unreachable_hub_fails_with_the_mend(server):
+def test_an_unreachable_hub_fails_with_the_fix(server):
     server.shutdown()
     server.server_close()
     with pytest.raises(InputError, match=r"'casia-ir50'.*pass it as --model PATH"):

@@ -100,7 +100,7 @@ def test_an_adaface_export_asks_for_the_channel_order(path):
         opened(path)
 
 
-def test_old_mxnet_norms_and_slopes_are_mended(path):
+def test_old_mxnet_norms_and_slopes_are_fixed(path):
     body = """c = Conv(x, eye) n = BatchNormalization<spatial=0>(c, ones, zeros, zeros, ones)
               r = PRelu(n, slope) p = GlobalAveragePool(r) y = Flatten(p)"""
     slope = np.float32([0.1, 0.5, 2])

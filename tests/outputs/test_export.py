@@ -207,17 +207,17 @@ def test_a_write_that_fails_leaves_nothing_behind(curated, tmp_path):
     assert not [path for path in tmp_path.iterdir() if path.suffix != ".lock"]
 
 
-def test_the_command_prints_the_counts_or_the_mend(curated, tmp_path, capsys):
+def test_the_command_prints_the_counts_or_the_fix(curated, tmp_path, capsys):
     command = ["export", str(curated.run.path), "--out", str(tmp_path / "out")]
     assert main([*command, "--format", "recordio"]) == 0
     assert "num_classes = 4\n  num_image = 28" in capsys.readouterr().out
     assert main([*command, "--format", "webdataset", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["num_image"] == 28
-    for wrong, mend in (
+    for wrong, fix in (
         ([], "--format"),
         (["--format", "lmdb"], "recordio"),
         (["--format", "folders", "--occlude", "30"], "less than or equal to 1"),
         (["--format", "folders", "--occlusions", "masks"], "Did you mean 'mask'"),
     ):
         assert main(command + wrong) == 2
-        assert mend in capsys.readouterr().err
+        assert fix in capsys.readouterr().err

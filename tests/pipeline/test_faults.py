@@ -227,7 +227,7 @@ def test_a_misfed_model_stops_a_curation_but_not_embed(orl, sface, yunet, tmp_pa
     assert cli("embed", *flags, "--out", tmp_path / "table.parquet")[0] == 0
 
 
-def test_swapped_colours_stop_the_run_and_are_mended(drawn, thin, tmp_path, cli):
+def test_swapped_colours_stop_the_run_and_are_fixed(drawn, thin, tmp_path, cli):
     for photo in (drawn / "synthetic").rglob("[0-9].jpg"):
         Image.fromarray(np.asarray(Image.open(photo))[..., ::-1]).save(photo, quality=95)
     status, _, message = cli(*command(drawn, thin, tmp_path / "run"))

@@ -83,7 +83,7 @@ class StreamPool:
                         "it, or choose free GPUs with CUDA_VISIBLE_DEVICES."
                     ) from error
                 self._step = min(self._step, step // 2)
-                log.warning(f"The GPU ran out of memory. Going on in batches of {self._step}.")
+                log.warning(f"The GPU ran out of memory. Continuing in batches of {self._step}.")
 
     def _one(self, step: int, part: Pixels) -> NDArray[Any]:
         padded = part[np.minimum(np.arange(step), len(part) - 1)] if len(part) < step else part

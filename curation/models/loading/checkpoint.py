@@ -156,19 +156,19 @@ def _unwrap(content: Any) -> tuple[str | None, Tensors, families.Layout, str]:
 def _assemble(architecture: Architecture, tensors: Tensors, in_file: dict[str, str]) -> IResNet:
     with torch.device("meta"):
         network = IResNet(architecture)
-    mend = "It is incomplete, or a variant that needs exporting to ONNX."
+    fix = "It is incomplete, or a variant that needs exporting to ONNX."
     state = {}
     for name, expected in network.state_dict().items():
         if name.endswith("num_batches_tracked"):
             state[name] = torch.tensor(0)
             continue
         if name not in in_file:
-            raise InputError(f"it lacks the IResNet's tensor '{name}'. {mend}")
+            raise InputError(f"it lacks the IResNet's tensor '{name}'. {fix}")
         state[name] = tensor = tensors[in_file[name]].float()
         if tensor.shape != expected.shape:
             raise InputError(
                 f"'{in_file[name]}' has shape {list(tensor.shape)} where an IResNet has "
-                f"{list(expected.shape)}. {mend}"
+                f"{list(expected.shape)}. {fix}"
             )
         if not tensor.sum().isfinite():
             raise InputError(f"'{in_file[name]}' is not finite. Use an earlier checkpoint.")
@@ -176,6 +176,6 @@ def _assemble(architecture: Architecture, tensors: Tensors, in_file: dict[str, s
     modules = {name for name, _ in network.named_children()}
     for name, key in in_file.items():
         if name not in state and name.partition(".")[0] in modules:
-            raise InputError(f"'{key}' has no place in an IResNet. {mend}")
+            raise InputError(f"'{key}' has no place in an IResNet. {fix}")
     network.load_state_dict(state, assign=True)
     return network.eval()

@@ -32,7 +32,7 @@ def shape_of(value: onnx.ValueInfoProto) -> list[int | None]:
 
 
 def read(path: Path) -> tuple[ModelProto, tuple[str, ...]]:
-    """The mended graph, and the names of the files beside it that hold its weights."""
+    """The fixed graph, and the names of the files beside it that hold its weights."""
     try:
         proto = onnx.load(path, format="protobuf", load_external_data=False)
         entries = (entry for tensor in proto.graph.initializer for entry in tensor.external_data)
@@ -41,7 +41,7 @@ def read(path: Path) -> tuple[ModelProto, tuple[str, ...]]:
     except Exception as error:  # protobuf, the checker and the file system each have their own.
         raise InputError(f"it is damaged or incomplete ({gist(error)}). Get it again.") from error
     graph = proto.graph
-    _mend_mxnet(graph)
+    _fix_mxnet(graph)
     proto.ir_version = max(proto.ir_version, 4)  # Before 4, weights had to be listed as inputs.
     if len(graph.input) != 1:
         raise InputError(f"it has {len(graph.input)} inputs, where an embedder takes one image.")
@@ -56,7 +56,7 @@ def read(path: Path) -> tuple[ModelProto, tuple[str, ...]]:
     return proto, tuple(companions)
 
 
-def _mend_mxnet(graph: GraphProto) -> None:
+def _fix_mxnet(graph: GraphProto) -> None:
     """Undo the quirks of conversions from MXNet, which runtimes refuse."""
     weights = {tensor.name: tensor for tensor in graph.initializer}
     needed = {name for node in graph.node for name in node.input}

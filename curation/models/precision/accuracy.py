@@ -29,7 +29,7 @@ def measure_error(runtime: Runtime, exact: Floats, reduced: Floats) -> Runtime:
         # Too few pairs to speak for others, so take the most that a pair of them can move.
         margin = max(margin, 2 * drift.max())
     # Shorter than any face that was checked, so that few images are redone, whatever the model.
-    # On a GPU each would cost a whole float32 batch, to mend an error far smaller than int8's.
+    # On a GPU each would cost a whole float32 batch, to fix an error far smaller than int8's.
     lengths = np.linalg.norm(reduced.astype(np.float64), axis=1)
     shortest = min(0.75 * np.median(lengths), 0.9 * lengths.min()) if runtime.device == "cpu" else 0
     figures = {"error_p99": p99, "error_max": worst, "margin": margin}

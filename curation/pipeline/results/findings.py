@@ -65,7 +65,7 @@ def _total(tallies: list[Tally]) -> Tally:
 def _preview(run: Run) -> Iterator[Finding]:
     if run.settings.preview:
         detail = "Run again without --preview for one."
-        yield Finding(GRAVEST, "funnel", "This is a preview, and no training set.", detail)
+        yield Finding(GRAVEST, "funnel", "This is a preview, not a training set.", detail)
 
 
 def _references(run: Run) -> Iterator[Finding]:

@@ -17,7 +17,7 @@ from curation.runs.wording import plural
 def notes(run: Run) -> Iterator[str]:
     record = run.record
     if record["preview"]:
-        yield "This is a PREVIEW of random identities, and no training set. With 95% intervals:"
+        yield "This is a PREVIEW of random identities, not a training set. With 95% intervals:"
         for rate in record["preview"]:
             yield "{status}: {rate:.1%} of {of} ({low:.1%} to {high:.1%}).".format(**rate)
         yield "Duplicates grow with the set, so the whole will have a larger share of them."
@@ -115,7 +115,7 @@ def _balance(run: Run) -> Iterator[str]:
 
     if scarce := groups.filter("limiting")["group"].to_list():
         yield (
-            f"The scarcity of {' and '.join(scarce)} caps the other groups. To draw them level, "
+            f"The scarcity of {' and '.join(scarce)} caps the other groups. To even them out, "
             f"generate more identities: {listed('generate_to_level')}."
         )
     if listed("identities_to_generate"):

@@ -89,7 +89,7 @@ def _check_reference(reference: LoadedDataset, settings: Settings) -> None:
     if failed == total or failed > settings.max_reference_failures * total:
         raise InputError(
             f"{failed:,} of the {total:,} images of the reference {reference.name} "
-            "are unreadable or show no face, so overlap with those people would go unseen. Mend "
+            "are unreadable or show no face, so overlap with those people would go unseen. Fix "
             f"them, or raise --max-reference-failures from {settings.max_reference_failures:g}."
         )
 
@@ -111,6 +111,6 @@ def _check_strangers(embedded: LoadedDataset, settings: Settings) -> None:
         raise InputError(
             f"Strangers in {embedded.name} all look alike to the model: their "
             f"median similarity is {median:.2f}. It was probably fed the wrong pixel range, which "
-            "--scaling signed, unit or raw mends. If the identities really are this alike, pass "
+            "--scaling signed, unit or raw fixes. If the identities really are this alike, pass "
             "--max-stranger-similarity 1."
         )

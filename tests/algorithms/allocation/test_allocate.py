@@ -162,7 +162,7 @@ def test_balanced_images_keep_the_unlabelled_at_the_minimum():
 
 
 @pytest.mark.parametrize("balance", ["identities", "images"])
-def test_an_empty_group_is_named_with_the_mend(balance):
+def test_an_empty_group_is_named_with_the_fix(balance):
     rules = Rules(99, balance=balance, shares=(0.5, 0.5), group_names=("asian", "indian"))
     with pytest.raises(InputError, match=r"labelled indian\. Set shares"):
         run([5, 5, 2], rules, [0, 0, 1])
