@@ -72,6 +72,9 @@ def main(
             def cpu() -> float:
                 return sum(server.cpu_times()[:2])
 
+            def clocks() -> np.ndarray:
+                return np.array([time.perf_counter(), cpu()])
+
             def visit(address: str) -> str:
                 while (response := client.get(address)).status_code == 202:
                     pass
@@ -88,11 +91,14 @@ def main(
             for name, addresses in (numbered | {"identity": own}).items():
                 times = []
                 for address in addresses:
-                    before = np.array([time.perf_counter(), cpu()])
+                    before = clocks()
                     page = visit(address)
-                    times.append(np.array([time.perf_counter(), cpu()]) - before)
+                    times.append(clocks() - before)
                 wall, used = np.median(times, axis=0) * 1000
                 print(f"{name} {wall:.0f} ms, {used:.0f} ms of CPU, {page.count('base64')} faces")
+            before = clocks()
+            visit("queue?check=duplicates")
+            print("closest pairs: {:.1f} s, {:.1f} s of CPU".format(*clocks() - before))
         finally:
             server.kill()
 

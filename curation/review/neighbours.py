@@ -40,9 +40,10 @@ class Neighbours:
         if len(rows) < len(kept):
             # The sample says how near the closest are, and a high floor makes the search quick.
             floor = float(np.quantile(scores, 1 - min(2 * count / len(kept), 1)))
-            blocks = list(Gallery(centres).pairs(centres, floor))
-            rows, others, scores = map(np.concatenate, zip(*blocks, strict=True))
-        found = (others >= 0) & (others != rows)
+            links = np.hstack([np.empty((2, 0), int), *Gallery(centres).links(floor)])
+            rows, others = np.hstack([links, links[::-1]])
+            scores = np.einsum("nd,nd->n", centres[rows], centres[others])
+        found = others >= 0
         pairs = self._named(kept[rows[found]], "").hstack(
             self._named(kept[others[found]], "matched_")
         )
