@@ -56,7 +56,9 @@ def identity(review: Review, snapshot: Snapshot, query: Query) -> Values:
             neighbours(snapshot).result(0.1 if snapshot.large else None).of(case["id"], NEIGHBOURS)
         )
     album = snapshot.album(3, own, images[pager["rows"]], *([] if near is None else [near]))
-    faces = [album.card(row, _beside(row)) for row in images[pager["rows"]].to_dicts()]
+    # Those that share the identity's fate have its score, which the page gives once.
+    shown = images[pager["rows"]].with_columns(score=pl.when(~pl.col("member")).then("score"))
+    faces = [album.card(row, _beside(row)) for row in shown.to_dicts()]
     return pager | {
         "dropped": [card for card in faces if not card.case["member"]],
         "members": [card for card in faces if card.case["member"]],
