@@ -58,19 +58,38 @@ def with_withheld(run: Run, images: pl.LazyFrame) -> pl.LazyFrame:
         return images.with_columns(suspect=False, withheld=False)
     limit = limits(run)
     unseen = pl.col("status") == NOT_LOOKED_AT
-    # One image of a real person makes its whole folder suspect, whatever it was dropped for.
-    folders = pl.concat(
-        [
-            run.identities.filter(_over(limit.face) | unseen).select(IDENTITY),
-            run.images.filter(_over(limit.sibling)).select(IDENTITY),
-        ]
-    )
-    folders = folders.unique().with_columns(suspect=True)
+    folders = suspect_folders(run).with_columns(suspect=True)
+    images = images.join(folders, on=IDENTITY, how="left", maintain_order="left")
     unrecognised = pl.col("status").is_in(UNRECOGNISED) & _over(limit.unrecognised)
     suspect = pl.col("suspect").fill_null(False) | _over(limit.face) | unrecognised
-    return images.join(folders, on=IDENTITY, how="left", maintain_order="left").with_columns(
+    if run.record.get("decisions"):
+        # A moved image's key still names the folder that it came in.
+        left = pl.struct("source", identity="moved_from")
+        suspect |= left.is_in(folders.select(pl.struct(IDENTITY)).collect().to_series().implode())
+    return images.with_columns(
         suspect=suspect, withheld=suspect | unseen | (pl.col("status") == "no_face")
     )
+
+
+def suspect_folders(run: Run) -> pl.LazyFrame:
+    """The identities that may bear a real person's name, whatever became of them."""
+    limit = limits(run)
+    # One image of a real person is enough, both where it is and where it came from.
+    near = run.images.filter(_over(limit.sibling))
+    found = [
+        run.identities.filter(_over(limit.face)).select(IDENTITY),
+        near.select(IDENTITY),
+        near.select("source", identity="moved_from").drop_nulls(),
+    ]
+    if run.references and run.settings.preview:
+        found.append(run.identities.select(IDENTITY).join(previewed(run), IDENTITY, "anti"))
+    return pl.concat(found).unique()
+
+
+def previewed(run: Run) -> pl.LazyFrame:
+    """By their images, since a decision also gives its status to an identity that was not."""
+    seen = run.images.filter(pl.col("reason") != NOT_LOOKED_AT)
+    return seen.select("source", identity=pl.coalesce("moved_from", "identity")).unique()
 
 
 def _over(similarity: float) -> pl.Expr:

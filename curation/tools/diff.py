@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from curation.decisions.decision import Decision
+from curation.runs.privacy import IDENTITY, suspect_folders
 from curation.runs.record import Json, Role
 from curation.runs.run import Run
 from curation.runs.wording import printable
@@ -22,8 +23,12 @@ def diff(old: Run, new: Run) -> Json:
     `came` and `went` are about the manifest. Their `by_status` is the status in the other run.
     """
     renamed = _renamed(old, new)
+    source = pl.col("source").replace(renamed)
+    # A leaked identity may be named after the real person.
+    suspects = pl.concat(map(suspect_folders, (old, new))).collect()
+    suspects = pl.concat([suspects, suspects.with_columns(source)])
     identities, images = (
-        _movement(old.table(name).with_columns(pl.col("source").replace(renamed)), new, name)
+        _movement(old.table(name).with_columns(source), new, name, suspects)
         for name in ("identities", "images")
     )
     return {
@@ -36,7 +41,7 @@ def diff(old: Run, new: Run) -> Json:
         "references": _datasets(old, new, "references"),
         "renamed": renamed,
         "preparation": _preparations(old, new),
-        "decisions": _decisions(old, new),
+        "decisions": _decisions(old, new, suspects.lazy()),
         "generators": {"old": generators(old), "new": generators(new)},
         "identities": identities,
         "images": images,
@@ -106,25 +111,18 @@ def _groups(run: Run) -> Json:
     return {name: group["identities"] for name, group in run.record["counts"]["groups"].items()}
 
 
-def _decisions(old: Run, new: Run) -> Json:
+def _decisions(old: Run, new: Run, suspects: pl.LazyFrame) -> Json:
     """The applied decisions that only one of the runs has."""
     columns = ["source", "identity", "key", "action", "target"]
     was, now = (
         run.decisions.filter(outcome="applied").select(columns).unique() for run in (old, new)
     )
-    # A leaked identity may be named after the real person.
-    leaked = pl.concat(
-        rows.select(columns[:2])
-        for run in (old, new)
-        for rows in (
-            run.identities.filter(status="reference_overlap"),
-            run.waivers.filter(pl.col("matched_identity").is_null()),
-        )
-    )
 
     def only(ours: pl.LazyFrame, theirs: pl.LazyFrame) -> Json:
         rows = ours.join(theirs, on=columns, how="anti", nulls_equal=True)
-        named = rows.join(leaked, on=columns[:2], how="anti").sort(columns).head(EXAMPLES)
+        named = rows.join(suspects, on=IDENTITY, how="anti")
+        named = named.join(suspects, left_on=["source", "target"], right_on=IDENTITY, how="anti")
+        named = named.sort(columns).head(EXAMPLES)
         return {"count": rows.collect().height, "examples": named.collect().to_dicts()}
 
     return {"added": only(now, was), "removed": only(was, now)}
@@ -183,16 +181,17 @@ def _renamed(old: Run, new: Run) -> dict[str, str]:
     }
 
 
-def _movement(before: pl.LazyFrame, new: Run, table: str) -> Json:
+def _movement(before: pl.LazyFrame, new: Run, table: str, suspects: pl.DataFrame) -> Json:
     names = ["source", "key" if table == "images" else "identity"]
     content = pl.col("content_hash") if table == "images" else pl.lit(0)
     was, now = (
-        rows.select(*names, "status", "decision", content=content).collect()
+        rows.select(*names, "status", "decision", content=content, folder="identity").collect()
         for rows in (before, new.table(table))
     )
 
     def left(ours: pl.DataFrame, theirs: pl.DataFrame) -> tuple[int, Json]:
-        selected = ours.filter(status="selected").select(*names, own="decision", was="content")
+        selected = ours.filter(status="selected")
+        selected = selected.select(*names, "folder", own="decision", was="content")
         # A file that changed under its old name is another image, but what spoiled it is shown.
         replaced = (pl.col("status") == "selected") & (pl.col("content") != pl.col("was"))
         fates = selected.join(theirs, on=names, how="left").with_columns(
@@ -200,13 +199,14 @@ def _movement(before: pl.LazyFrame, new: Run, table: str) -> Json:
         )
         fates = fates.filter(pl.col("status") != "selected")
         gone = fates.select(*names, "status")
+        named = fates.join(suspects, left_on=["source", "folder"], right_on=IDENTITY, how="anti")
         counts = gone.group_by("status").len().sort("len", "status", descending=[True, False])
         return selected.height, {
             "count": gone.height,
             "decided": fates.filter(pl.col("own").ne_missing(pl.col("decision"))).height,
             "by_status": dict(counts.iter_rows()),
-            # A leaked identity may be named after the real person.
-            "examples": gone.filter(pl.col("status") != "reference_overlap")
+            "examples": named.filter(pl.col("status") != "reference_overlap")
+            .select(gone.columns)
             .bottom_k(EXAMPLES, by=names)
             .sort(names)
             .to_dicts(),

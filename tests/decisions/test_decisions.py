@@ -6,6 +6,7 @@ import pytest
 
 import curation
 from curation.errors import InputError
+from curation.runs.privacy import with_withheld
 from curation.runs.record import save_record
 from tests.planted import People, poor_photo, row, statuses, unit
 
@@ -167,3 +168,22 @@ def test_a_row_must_say_whom_it_means(curate_sources, decided, people, tmp_path)
     with pytest.raises(InputError, match="would replace --decisions"):
         own = run.path / "decision_outcomes.parquet"
         curation.clean([each.path for each in run.sources], run.path, decisions=own)
+
+
+@pytest.mark.parametrize("preview", [None, 3])
+@pytest.mark.parametrize(
+    "decision",
+    [
+        ("Real_000", "drop"),
+        ("Real_000", "merge", {"target": "p001"}),
+        ("p001", "merge", {"target": "Real_000"}),
+    ],
+)
+def test_no_decision_brings_out_the_name_of_a_leak(curate, decided, people, decision, preview):
+    real, pool = people.crowd(3, prefix="Real_"), people.crowd(14)
+    without = curate(pool, real)
+    pool["Real_000"] = people.near(unit(real["Real_000"].sum(axis=0)), 0.85, 8)
+    run = curate(pool, real, decisions=decided(decision), preview=preview)
+    named = with_withheld(run, run.images).filter(suspect=False).collect().write_csv()
+    changes = [curation.diff(other, run) for other in (without, curate(pool))]
+    assert "Real_" not in named + str(changes) + (run.path / "report.html").read_text()
