@@ -51,10 +51,13 @@ def _older(runs: list[PastRun], keep: int) -> list[PastRun]:
 
 
 def _pinned(job: Job, root: Place) -> set[str]:
-    """The names of `latest`, of the run that the recipe extends, and of those that are linked."""
+    """The names of `latest`, of the runs that the recipe reads, and of those that are linked."""
     links = [each for each in root.iterdir() if each.is_symlink()] if isinstance(root, Path) else []
     linked = {path.name for link in links for path in (link, link.resolve())}
-    return {latest_name(root), Path(job.settings.extend or "").name, *linked}
+    paths = [job.settings.extend, *job.settings.files.values()]
+    paths += [each.path for each in job.sources + job.references]
+    read = {name for path in paths if path for name in Path(path).resolve().parts}
+    return {latest_name(root), *read, *linked}
 
 
 def _remove(run: PastRun) -> None:

@@ -142,6 +142,14 @@ def test_keep_spares_a_run_that_is_open_linked_or_extended(nightly):
     assert curation.verify(newest).ok
 
 
+def test_keep_spares_a_run_that_holds_an_input(nightly):
+    (nightly.folder / "decisions.csv").write_text("identity,action\np000,drop\n")
+    first = nightly.run(settings={"decisions": "decisions.csv"}).path
+    recipe = {"keep": 1, "settings": {"decisions": str(first / "decision_outcomes.parquet")}}
+    latest = [nightly.run(n, **recipe).path for n in (1, 2)][-1]
+    assert nightly.on_disk() == {first, latest}
+
+
 @pytest.mark.parametrize("keep", [0, 1.5, "all"])
 def test_a_wrong_keep_is_refused_with_its_line(nightly, keep):
     with pytest.raises(InputError, match=r"line \d+, recipes.nightly.keep"):
