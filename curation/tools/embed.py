@@ -13,13 +13,14 @@ from curation.errors import InputError
 from curation.files.guard import Output
 from curation.images.prepare import MEASURES
 from curation.sources import EmbeddingTable, open_source, write_table
+from curation.sources.user_table import is_parquet
 from curation.store.shards import FAILURES
 
 
 def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[str, Any]:
     """Write the table, and say what went into it. Images without a face have no row."""
     if out.exists() and not (out.is_file() and _is_table(out)):
-        raise InputError(f"{out} exists and is not an embedding table. Name a new .parquet file.")
+        raise InputError(f"{out} exists and is not a Parquet table of embeddings. Name a new file.")
     inputs = embed_alone(dataset, settings, [Output("--out", out)])
     [embedded], model = inputs.all, inputs.model
     if model is None:
@@ -53,9 +54,12 @@ def embed_table(dataset: Dataset, out: Path, settings: EmbedSettings) -> dict[st
 
 
 def _is_table(path: Path) -> bool:
+    """NumPy files are read as tables too, but this command wrote none of them."""
     try:
-        return not path.stat().st_size or isinstance(
-            open_source(str(path), reference=True), EmbeddingTable
-        )
+        if not path.stat().st_size:
+            return True
+        table = open_source(str(path), reference=True)
+        with path.open("rb") as file:
+            return isinstance(table, EmbeddingTable) and is_parquet(file.read(4))
     except InputError:
         return False

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import curation
@@ -99,9 +100,11 @@ def test_a_run_does_not_replace_the_run_that_holds_its_inputs(tmp_path, monkeypa
 
 def test_outputs_do_not_collide_with_each_other_or_with_single_files(here, cli):
     (here / "pairs.csv").write_text("first,second,same\nsrc/000/0.jpg,src/000/1.jpg,1\n")
+    np.save("centres.npy", np.eye(4))
     for command, cause in {
         f"clean src --out new --cache new/cache {CLEAN}": "a place of its own",
         f"clean src --out results/run --cache . {CLEAN}": "a place of its own",
+        f"embed src --out centres.npy {THIN}": "exists and is not",
         f"evaluate --pairs pairs.csv --scores pairs.csv {THIN}": "would replace --pairs",
         f"evaluate --pairs pairs.csv --scores src/000/0.jpg {THIN}": "holds files",
     }.items():
