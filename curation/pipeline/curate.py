@@ -10,6 +10,7 @@ from curation.files.urls import Place
 from curation.pipeline.close_calls import close_calls
 from curation.pipeline.context import Context, Step, Steps
 from curation.pipeline.gates import check_gates, enforce_gates, outcome_stands, outputs_of
+from curation.pipeline.looking import spare_full_run
 from curation.pipeline.pool import Pool
 from curation.pipeline.refine import second_round
 from curation.pipeline.run_id import repeats
@@ -58,6 +59,8 @@ def curate(
         GateError: The result breaks a gate. It is published beside `out`, for inspection.
     """
     outputs, timed = outputs_of(job, out), Timed(runner)
+    if job.settings.preview:
+        spare_full_run(out)
     job = with_drawn_inputs(job) if job.drawn else job
     with open_workers(job.settings) as workers:
         context = timed("read", partial(read, job, workers, outputs))

@@ -5,7 +5,10 @@ import polars as pl
 
 from curation.config.settings import Settings
 from curation.datasets.loaded import LoadedDataset
+from curation.errors import InputError
 from curation.files.hashing import fingerprint
+from curation.files.urls import Place
+from curation.runs.run import Run
 
 
 def narrowed(
@@ -27,6 +30,16 @@ def narrowed(
             wanted &= pl.col("identity").is_in([n for s, n in previewed if s == source.name])
         found.append(source.passing_over(np.asarray(source.items.select(~wanted).to_series())))
     return found
+
+
+def spare_full_run(out: Place) -> None:
+    """Adding --preview to an earlier command must not cost that command's result."""
+    try:
+        earlier = Run.unchecked(out).record
+    except InputError:
+        return
+    if not earlier["settings"].get("preview"):
+        raise InputError(f"A preview would replace the full run in {out}. Choose another --out.")
 
 
 def _previewed(sources: list[LoadedDataset], count: int) -> list[tuple[str, str]]:

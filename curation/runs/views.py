@@ -34,13 +34,13 @@ class RunViews:
         if not runs:
             raise InputError(f"There are no runs in {root}. Name a catalog's folder of runs.")
         runs.sort(key=lambda run: (run.record["created"], str(run.location)))
-        newest = {run.record["recipe"]: run for run in runs}
+        newest = {run.record["recipe"]: run for run in runs if not run.record.get("preview")}
         facts = [
             {
                 "run": pl.lit(str(run.location)),
                 "recipe": pl.lit(run.record["recipe"]),
                 "created": pl.lit(_utc(run.record["created"])),
-                "latest": pl.lit(run is newest[run.record["recipe"]]),
+                "latest": pl.lit(run is newest.get(run.record["recipe"])),
             }
             for run in runs
         ]

@@ -8,6 +8,7 @@ import curation
 from curation import InputError
 from curation.pipeline.results.preview import interval
 from curation.runs.summary import summarise
+from tests.decisions.oracle import write_decisions
 from tests.planted import People
 
 
@@ -49,3 +50,22 @@ def test_intervals_cover_the_truth_when_whole_identities_fail_together():
     rng, sizes = np.random.default_rng(0), np.full(150, 20)
     found = [interval(sizes * (rng.random(150) < 0.1), sizes) for _ in range(400)]
     assert 0.92 < np.mean([low <= 0.1 <= high for _, low, high in found]) < 0.98
+
+
+def test_a_preview_takes_the_place_of_no_full_run(curate, tmp_path):
+    run = curate(People().crowd(6))
+    source, other = run.sources[0].path, tmp_path / "preview"
+    with pytest.raises(InputError, match="would replace the full run"):
+        curation.clean(source, run.path, preview=3)
+    assert curation.open_run(run.path).record == run.record
+    for count in (3, 4):
+        assert looked_at(curation.clean(source, other, preview=count)).height == 8 * count
+    assert curation.open_runs(tmp_path).runs.filter("latest").collect()["run"][0] == str(run.path)
+
+
+def test_decisions_outside_a_preview_are_not_in_its_rates(curate, tmp_path):
+    pool = People().crowd(12)
+    plain = curate(pool, preview=4)
+    others = set(pool) - set(looked_at(plain)["identity"])
+    decisions = write_decisions(tmp_path / "decisions.csv", [(name, "drop") for name in others])
+    assert curate(pool, preview=4, decisions=decisions).record["preview"] == plain.record["preview"]

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from curation.runs.privacy import IDENTITY, previewed
 from curation.runs.reasons import DROPPED, NOT_LOOKED_AT
 from curation.runs.record import Level, Rate
 from curation.runs.run import Run
@@ -16,9 +17,10 @@ def rates(run: Run) -> list[Rate]:
     level: Level
     for level in ("identities", "images"):
         rows = run.table(level).filter(pl.col("status") != NOT_LOOKED_AT)
+        rows = rows.join(previewed(run), IDENTITY, "semi")
         statuses = [status for status in DROPPED if status != NOT_LOOKED_AT]
         counts = [(pl.col("status") == status).sum().alias(status) for status in statuses]
-        table = rows.group_by("source", "identity").agg(pl.len(), *counts).collect()
+        table = rows.group_by(IDENTITY).agg(pl.len(), *counts).collect()
         for status in statuses:
             if table[status].sum() or status in ("reference_overlap", "duplicate_identity"):
                 rate, low, high = interval(table[status].to_numpy(), table["len"].to_numpy())
