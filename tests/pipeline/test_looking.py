@@ -40,7 +40,7 @@ def test_a_preview_estimates_the_whole_and_is_no_training_set(curate, tmp_path):
     assert looked_at(run)["identity"].n_unique() == 120 and curation.verify(run).ok
     [outliers] = [each for each in run.record["preview"] if each["status"] == "outlier"]
     assert 0.02 < outliers["low"] < 100 / 2400 < outliers["high"] < 0.07
-    assert "no training set" in summarise(run) and "Duplicates grow" in summarise(run)
+    assert "not a training set" in summarise(run) and "Duplicates grow" in summarise(run)
     assert "This is a preview" in (run.path / "report.html").read_text()
     with pytest.raises(InputError, match="only a preview"):
         curation.export(run, tmp_path / "export", format="folders")
