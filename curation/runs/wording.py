@@ -1,5 +1,15 @@
 """Names and counts as people read them."""
 
+from collections.abc import Sequence
+
+
+def about(sources: Sequence[str], one: str, several: str) -> str:
+    """The wording that fits so many sources, with their names in place of {}."""
+    *first, last = sources
+    if len(first) > 3:
+        first, last = first[:3], f"{len(first) - 2} more sources"
+    return several.format(f"{', '.join(first)} and {last}") if first else one.format(last)
+
 
 def words(name: str) -> str:
     return name.replace("_", " ")

@@ -45,3 +45,9 @@ def test_rows_are_told_from_images_and_no_unused_model_is_named(curate):
     page = (curate(People().crowd(4, 5), repeat_central=2).path / "report.html").read_text()
     assert "<b>20 images</b>" in page and "The manifest has 28 rows" in page
     assert not [name for name in ("adaface", "yunet", "deepface") if name in page]
+
+
+def test_a_note_that_holds_for_many_sources_is_given_once(curate_sources):
+    run = curate_sources("run", {f"gan{n}": People(n).crowd(2) for n in range(6)})
+    notes = [note for note in run.record["notes"] if "gan" in note]
+    assert len(notes) == 2 and all("gan0, gan1, gan2 and 3 more" in note for note in notes)

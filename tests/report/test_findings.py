@@ -60,7 +60,7 @@ def test_a_collapsed_and_skewed_generator_is_named_and_a_sound_one_is_not(curate
     assert found.startswith("Findings serious Overlap with real people was not checked.")
     assert "14 are nearest to one face" in found and "The identities of gan are crowded" in found
     assert "falls hardest on the black group" in found and "are labelled white" in found
-    assert not re.search(r"(?<!table )diffusion", found)
+    assert not re.search(r"(?<!tables )diffusion", found)
 
 
 def test_images_that_vary_less_than_real_ones_are_a_finding(tmp_path):

@@ -11,7 +11,7 @@ from curation.algorithms.measures import MATCH
 from curation.pipeline.false_alarms import SAME_PERSON, UNMEASURABLE
 from curation.report.tallies import Tally, stray_matches
 from curation.runs.run import Run
-from curation.runs.wording import percent, plural, words
+from curation.runs.wording import about, percent, plural, words
 
 SERIOUS = 0.05
 """A fault that touches this share of a source is serious."""
@@ -36,10 +36,7 @@ class Sources:
 
     def say(self, one: str, several: str) -> str:
         """A headline, in which {} stands for the names."""
-        *first, last = self.names
-        if len(first) > 3:
-            first, last = first[:3], f"{len(first) - 2} more sources"
-        return several.format(f"{', '.join(first)} and {last}") if first else one.format(last)
+        return about(self.names, one, several)
 
     def rows(self, table: pl.LazyFrame, **where: str) -> pl.DataFrame:
         return table.filter(pl.col("source").is_in(self.names), **where).collect()

@@ -11,7 +11,7 @@ from curation.pipeline.results.decided import decision_notes
 from curation.pipeline.results.extended import extension_notes
 from curation.runs.attributes import published_group, published_name
 from curation.runs.run import Run
-from curation.runs.wording import plural
+from curation.runs.wording import about, plural
 
 
 def notes(run: Run) -> Iterator[str]:
@@ -33,12 +33,12 @@ def notes(run: Run) -> Iterator[str]:
                 f"{each['strays']:,} of the {each['images']:,} images of {each['name']} are unlike "
                 "the rest of their identity, so each was checked as a person of its own."
             )
-    for each in record["sources"] + record["references"]:
-        if each["table"] is not None and not each["table"].get("model_fingerprint"):
-            yield (
-                f"The table {each['name']} names no model. It is taken to come from the same "
-                "model as the rest, whose width it has."
-            )
+    tables = [e for e in record["sources"] + record["references"] if e["table"] is not None]
+    if unnamed := [e["name"] for e in tables if not (e["table"] or {}).get("model_fingerprint")]:
+        yield about(unnamed, "The table {}", "Each of the tables {}") + (
+            " names no model. It is taken to come from the same model as the rest, whose width "
+            "it has."
+        )
     yield from _unlabelled(run)
     if refined := record["refine"]:
         outcome = (
@@ -58,12 +58,17 @@ def _unlabelled(run: Run) -> Iterator[str]:
     for name in settings.attributes:
         origin = f"{published_name(name)}_origin"
         labelled = run.identities.drop_nulls(origin).select("source").unique().collect()
+        causes: dict[str, list[str]] = {}
         for each in run.record["sources"]:
             if each["name"] not in labelled["source"]:
                 cause = "no images to label" if each["table"] is not None else "no model for them"
                 if settings.labeller == "none" and each["table"] is None:
                     cause = "the labeller is off"
-                yield f"{each['name']} has no labels and {cause}, so {name} is null."
+                causes.setdefault(cause, []).append(each["name"])
+        for cause, sources in causes.items():
+            yield (
+                about(sources, "{} has", "{} have") + f" no labels and {cause}, so {name} is null."
+            )
 
 
 def _margin(run: Run) -> str:
