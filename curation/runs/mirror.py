@@ -12,7 +12,7 @@ from curation.files.hashing import content_hash, file_hash, fingerprint
 from curation.files.urls import Url
 from curation.runs import format_1
 from curation.runs.record import RECORD, RunRecord, parse_record
-from curation.runs.schema import MATCHES, REPORT
+from curation.runs.schema import PRIVATE, REPORT
 
 STAGED = ".staged"
 """Where a run's files wait at its URL, under the hash of its record, until they are in place."""
@@ -33,7 +33,8 @@ def created_home(url: Url) -> Path:
 
 def private_files(record: RunRecord) -> set[str]:
     """These name or show real people. A bucket has no owner-only files, so they never go there."""
-    return {f"{MATCHES}.parquet", *([REPORT] if record["settings"]["show_reference"] else [])}
+    tables = {f"{name}.parquet" for name in PRIVATE} & set(record.get("files", ()))
+    return tables | ({REPORT} if record["settings"]["show_reference"] else set())
 
 
 def followed(url: Url) -> Url:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -19,7 +20,7 @@ from curation.runs.in_use import hold
 from curation.runs.matches import with_names
 from curation.runs.mirror import followed, mirrored
 from curation.runs.record import RECORD, DatasetRecord, RunRecord, checksum, parse_record
-from curation.runs.schema import MATCHES, OUTCOMES, TABLES, WAIVERS
+from curation.runs.schema import MATCHES, NOTES, OUTCOMES, PRIVATE, TABLES, WAIVERS
 from curation.runs.whereabouts import Locate, Whereabouts, input_names, located_paths
 
 
@@ -80,7 +81,7 @@ class Run:
             )
         if self.record.get("checksum") != checksum(self.record):
             return [RECORD]
-        files = [f"{name}.parquet" for name in TABLES if name != MATCHES]
+        files = [f"{name}.parquet" for name in TABLES if name not in PRIVATE]
         return [
             file for file in files if file in self.record["files"] and not self._is_intact(file)
         ]
@@ -106,7 +107,11 @@ class Run:
     @property
     def decisions(self) -> pl.LazyFrame:
         """Each decision with its outcome. This and `waivers` are empty for a run without any."""
-        return self._decided(OUTCOMES)
+        table = self._decided(OUTCOMES)
+        with suppress(InputError):  # For anyone but its owner, the notes stay withheld.
+            notes = self._decided(NOTES).select("note").collect().to_series()
+            table = table.with_columns(note=pl.when(pl.col("note").is_not_null()).then(notes))
+        return table
 
     @property
     def waivers(self) -> pl.LazyFrame:
@@ -125,15 +130,15 @@ class Run:
         path = self.path / f"{name}.parquet"
         if name == MATCHES and self.record["format_version"] == 1:
             return format_1.reference_matches(self.table)
-        # A run is shared without this one, so it is checked only when it is needed.
-        if name == MATCHES and "files" in self.record:
+        # A run is shared without these, so they are checked only when they are needed.
+        if name in PRIVATE and "files" in self.record:
             if self.url and not path.exists():
                 raise InputError(
-                    f"Real people's names are never uploaded to {self.url}. Ask for them on the "
+                    f"{PRIVATE[name]} are never uploaded to {self.url}. Ask for them on the "
                     "machine, and as the user, that made the run."
                 )
             if not os.access(path, os.R_OK):
-                raise InputError(f"Real people's names are in {path}, which you cannot read.")
+                raise InputError(f"{PRIVATE[name]} are in {path}, which you cannot read.")
             if not self._is_intact(path.name):
                 raise InputError(f"{path} has changed since it was written. Curate again.")
         try:

@@ -11,7 +11,9 @@ from curation.algorithms.allocation import shortfall
 
 FORMAT_VERSION = 2
 MATCHES = "reference_matches"
-"""The one table that names real people."""
+NOTES = "decision_notes"
+PRIVATE = {MATCHES: "Real people's names", NOTES: "The notes of decisions"}
+"""The tables that name real people, or may. Only their owner reads them."""
 REPORT = "report.html"
 OUTCOMES, WAIVERS, EXTENDED = "decision_outcomes", "waivers", "extended"
 ROWS_PER_GROUP = 65_536
@@ -111,12 +113,13 @@ TABLES = {
         "action": Column(pl.String, "keep, drop, merge or move."),
         "target": Column(pl.String, "The identity to merge or move into."),
         "content_hash": _HASH,
-        "note": Column(pl.String, "The person's note."),
+        "note": Column(pl.String, "`withheld` where there is a note."),
         "outcome": Column(
             pl.String, "applied, or [why not](decisions.md#rows-that-are-not-applied)."
         ),
         **_RUN,
     },
+    NOTES: {"note": Column(pl.String, "The note of the same row of the outcomes."), **_RUN},
     WAIVERS: {
         **_IDENTITY,
         "key": _KEY_IF_IMAGE,
@@ -150,7 +153,7 @@ def write_table(
     plain = pl.CompatLevel.oldest()
     schema = pl.DataFrame(schema=columns).to_arrow(compat_level=plain).schema
     path = folder / f"{name}.parquet"
-    if name == MATCHES:
+    if name in PRIVATE:
         path.touch(mode=0o600)
     with pq.ParquetWriter(path, schema, compression="zstd", store_schema=False) as writer:
         for part in parts:

@@ -6,6 +6,7 @@ import pytest
 
 import curation
 from curation.errors import InputError
+from curation.runs.mirror import private_files
 from curation.runs.privacy import with_withheld
 from curation.runs.record import save_record
 from tests.planted import People, poor_photo, row, statuses, unit
@@ -187,3 +188,18 @@ def test_no_decision_brings_out_the_name_of_a_leak(curate, decided, people, deci
     named = with_withheld(run, run.images).filter(suspect=False).collect().write_csv()
     changes = [curation.diff(other, run) for other in (without, curate(pool))]
     assert "Real_" not in named + str(changes) + (run.path / "report.html").read_text()
+
+
+def test_a_run_is_shared_without_its_notes_and_keeps_its_waivers(curate, decided, people):
+    real, pool = people.crowd(3, prefix="Real_"), people.crowd(4)
+    pool["alike"] = people.near(people.near(unit(real["Real_000"].sum(axis=0)), 0.7), 0.9, 8)
+    rows = [("p000", "drop"), ("alike", "keep", {"note": "Not Real_000"}), ("p001", "keep")]
+    run = curate(pool, real, decisions=decided(*rows))
+    assert run.decisions.collect()["note"].to_list() == ["Not Real_000", None, None]
+    private = {file.name for file in run.path.iterdir() if not file.stat().st_mode & 0o077}
+    assert private == private_files(run.record)
+    for name in private:
+        (run.path / name).unlink()
+    assert not any("Real_" in pl.read_parquet(f).write_csv() for f in run.path.glob("*.parquet"))
+    assert curation.verify(run).ok
+    assert statuses(curate(pool, real, extend=str(run.path)), "identities")["alike"] == "selected"

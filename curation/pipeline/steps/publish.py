@@ -27,7 +27,7 @@ from curation.runs.attributes import published_names
 from curation.runs.matches import matches_of, without_names
 from curation.runs.record import RunRecord, save_record
 from curation.runs.run import Run
-from curation.runs.schema import EXTENDED, MATCHES, OUTCOMES, WAIVERS, write_table
+from curation.runs.schema import EXTENDED, MATCHES, NOTES, OUTCOMES, WAIVERS, write_table
 from curation.sources import Listing, open_source
 
 
@@ -75,7 +75,9 @@ def _write_tables(folder: Path, tables: Tables) -> None:
     if context.settings.balance != "none":
         write("shortfall", [tables.shortfall()])
     if context.decisions.height:
-        write(OUTCOMES, [outcomes(folder, context.decisions)])
+        decided, noted = outcomes(folder, context.decisions), pl.col("note").is_not_null()
+        write(OUTCOMES, [decided.with_columns(note=pl.when(noted).then(pl.lit("withheld")))])
+        write(NOTES, [decided])
         write(WAIVERS, [waivers(tables.pool, tables.verdicts, context)])
     if context.extension:
         write(EXTENDED, [context.extension.selection])
