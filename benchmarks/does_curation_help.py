@@ -96,6 +96,11 @@ def with_manifest(run: Run, images: pl.DataFrame, folder: Path) -> Path:
         *COLUMNS, label=label, ethnicity=None, gender=None, centre_similarity=None, repeat=False
     )
     write_table(folder, "manifest", [manifest], run.record["run_id"])
+    rows = run.images.drop("status").join(
+        manifest.lazy().select("source", "key"), on=["source", "key"]
+    )
+    rows = rows.with_columns(status=pl.lit("selected")).collect()
+    write_table(folder, "images", [rows], run.record["run_id"])
     save_record(folder, run.record.copy())
     return folder
 

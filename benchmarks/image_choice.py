@@ -29,8 +29,8 @@ from curation.drawn import inputs
 from curation.drawn.drawing import draw
 from curation.drawn.people import Person, Scene
 from curation.evaluation.measures import error_curve
-from curation.models.checkpoint import load_network
 from curation.models.iresnet import IResNet
+from curation.models.loading.checkpoint import load_network
 from curation.training.batches import FacesInMemory
 from curation.training.hardware import open_hardware
 from curation.training.learner import new_network

@@ -182,7 +182,9 @@ def test_too_few_held_out_images_get_the_number_that_would_do(run, tmp_path):
         InputError, match=f"--holdout, or pass --pairs {(sizes * (sizes - 1)).sum() // 2}"
     ):
         validation_sets(run, tmp_path / "sets")
-    none = curation.clean(run.sources[0].path, tmp_path / "run", model=DRAWN.model, **DEMO_SETTINGS)
+    none = curation.clean(
+        run.sources[0].path, tmp_path / "run", **DEMO_SETTINGS | {"model": DRAWN.model}
+    )
     with pytest.raises(InputError, match="has no held-out identities"):
         validation_sets(none, tmp_path / "sets")
 

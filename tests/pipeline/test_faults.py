@@ -275,7 +275,7 @@ WRONG = {
     "shares": (["{pool}", "--balance", "images", "--shares.asian", "0.4"], "add up to 0.4"),
     "group": (["{pool}", "--balance", "images", "--shares.asain", "1"], "Did you mean 'asian'"),
     "cap": (["{pool}", "--source-caps.pol", "0.5"], "Did you mean 'pool'"),
-    "no labels": (["{pool}", "--balance", "identities"], "labelled"),
+    "no labels": (["{pool}", "--balance", "identities"], "no identity has one"),
     "model": (["{images}", "--model", "adaface-ir10"], "Did you mean 'adaface-ir101'"),
     "no hub": (["{images}"], "--model PATH"),
 }

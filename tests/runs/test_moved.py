@@ -58,7 +58,10 @@ def expected(made, tmp_path, monkeypatch):
 RUN = "runs/first"
 
 
-def test_a_run_moved_with_its_data_works_also_without_its_store(expected, made, cli):
+def test_a_run_moved_with_its_data_works_also_without_its_store(
+    expected, made, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
     # Something else now has the old place.
     (old := made[0].with_name("project") / "data/synthetic").mkdir(parents=True)
     try:

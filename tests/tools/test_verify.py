@@ -103,7 +103,7 @@ def test_clean_centres_are_checked_as_well_as_selected_ones(curate):
         name: [*people.near(people.person(), 0.9, 5), *people.near(towards, 0.9, 4)]
         for name in "ab"
     }
-    run = curate(pool, identity_threshold=0.3)
+    run = curate(pool, identity_threshold=0.3, check_identities=False)
     assert curation.verify(run).ok
     edit(
         run, "images", lambda t: t.with_columns(pl.col("status").replace("outlier", "over_budget"))

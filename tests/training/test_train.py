@@ -17,6 +17,7 @@ from curation.cli import main
 from curation.config.catalog import DEMO_SETTINGS
 from curation.drawn import inputs
 from curation.models.loading.checkpoint import load_network, save_network
+from curation.runs.faces import Faces
 from curation.training.gather import gather
 
 QUICK = ["--steps", "3", "--batch-size", "8", "--precision", "fp32", "--json"]
@@ -65,7 +66,9 @@ def test_each_crop_keeps_its_class_and_failed_real_images_are_left_out(run, tmp_
         Image.new("RGB", (112, 112), (200, shade, 0)).save(extra / name)
     (extra / "b").mkdir()
     (extra / "b/0.jpg").write_bytes(b"\xff\xd8")
-    faces = gather(run, [str(extra), "reference", "reference"], tmp_path, None, landmarks=False)
+    faces = gather(
+        Faces(run), [str(extra), "reference", "reference"], tmp_path, None, landmarks=False
+    )
     assert set(faces.labels) == set(range(60 + 20 + 2))
     assert faces.path.stat().st_mode & 0o077 == 0
     pixels = faces.read(np.arange(len(faces.labels)))
