@@ -1,7 +1,7 @@
 """Decoding, measures, alignment and occlusion: `python -m benchmarks.images [TOPIC]`.
 
 `speed` (the default) gives images a second on one core, by CPU time. `quality` and `occlusion` give
-the accuracy figures of docs/images.md and docs/occlusion.md, and `sheet` draws occlusions.png.
+the figures on quality and occlusion in docs/accuracy.md, and `sheet` draws occlusions.png.
 All read ../shared/faces and the tests' models.
 """
 

@@ -41,9 +41,8 @@ ELSEWHERE = {
     "uv pip install": "not run: it replaces the builds under test",
     "export ": "flows/test_runs.py",
     "prefect ": "flows/test_runs.py",
-    "python -m benchmarks.does_curation_help": "training/test_train.py, at a small size",
 }
-PYTHON_ELSEWHERE = {"queries.md": "report/test_queries.py", "scheduling.md": "flows/test_runs.py"}
+PYTHON_ELSEWHERE = {"queries.md": "runs/test_queries.py", "scheduling.md": "flows/test_runs.py"}
 
 
 def blocks(page):
@@ -141,7 +140,7 @@ def test_a_pages_examples_run(name, workspace, tmp_path, monkeypatch):
         elif language == "py":  # It needs SLURM.
             compile(text, name, "exec")
         else:
-            assert language in ("python", "sql", "csv")
+            assert language in ("python", "sql", "csv", "console")
 
 
 def _without_numbers(text):

@@ -115,7 +115,7 @@ TABLES = {
         "content_hash": _HASH,
         "note": Column(pl.String, "`withheld` where there is a note."),
         "outcome": Column(
-            pl.String, "applied, or [why not](decisions.md#rows-that-are-not-applied)."
+            pl.String, "applied, or [why not](review.md#rows-that-are-not-applied)."
         ),
         **_RUN,
     },

@@ -13,34 +13,44 @@ from curation.runs.schema import TABLES
 PAGE = (Path(__file__).parents[2] / "docs/outputs.md").read_text()
 
 
-def rows(title):
-    section = PAGE.partition(f"\n## {title}\n")[2].partition("\n## ")[0]
-    return [line for line in section.splitlines() if line.startswith("| `")]
+def section(title):
+    """Its text, with each item of a list on one line."""
+    text = PAGE.partition(f"\n## {title}\n")[2].partition("\n## ")[0]
+    return re.sub(r"\n +(?![ -])", " ", text)
 
 
-def column_rows(table):
-    return [
-        f"| `{name}` | {each.dtype} | {each.description} |" for name, each in TABLES[table].items()
-    ]
+def names(text):
+    return re.findall(r"`(\w+)`", text)
+
+
+def types(title):
+    """The columns that a section's list describes."""
+    items = re.findall(r"^- (`[\w`, ]+`)(?: \((\w+)\))?: ", section(title), re.M)
+    return {name: dtype or "String" for head, dtype in items for name in names(head)}
 
 
 @pytest.mark.parametrize("table", TABLES)
 def test_the_columns_are_the_schemas(table):
-    expected = column_rows(table)
-    assert rows(f"{table}.parquet") == expected, "Paste in:\n" + "\n".join(expected)
+    shared, title = types("Shared columns"), f"{table}.parquet"
+    listed = names("".join(re.findall(r"\bHas\s[^.:]*", section(title))))
+    described = {name: shared[name] for name in (*listed, "run_id", "format_version")}
+    assert described | types(title) == {n: str(each.dtype) for n, each in TABLES[table].items()}
 
 
 def test_every_reason_is_listed():
-    expected = [
-        f"| `{each.status}` | `{each.name.lower()}` | {each.step} | {each.text} |"
-        for each in Reason
-    ]
-    assert rows("Statuses and reasons") == expected, "Paste in:\n" + "\n".join(expected)
+    expected = []
+    for status in STATUSES:
+        texts = {each.name.lower(): each.text for each in Reason if each.status == status}
+        items = [f"- `{name}`: {text}" for name, text in texts.items()]
+        own = list(texts) == [status]
+        expected += items if own else [f"- `{status}`", *(f"  {item}" for item in items)]
+    found = re.findall(r"^ *- .*", section("Statuses and reasons"), re.M)
+    assert found == expected, "Paste in:\n" + "\n".join(expected)
     assert {each.status for each in Reason} == set(STATUSES)
 
 
 def test_every_key_of_the_record_is_described(planted):
-    described = set(re.findall(r"`(\w+)`", "".join(rows("run.json"))))
+    described = set(names(section("run.json")))
     record = planted.run.record
     assert {
         *record,
