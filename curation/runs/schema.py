@@ -114,9 +114,7 @@ TABLES = {
         "target": Column(pl.String, "The identity to merge or move into."),
         "content_hash": _HASH,
         "note": Column(pl.String, "`withheld` where there is a note."),
-        "outcome": Column(
-            pl.String, "applied, or [why not](review.md#rows-that-are-not-applied)."
-        ),
+        "outcome": Column(pl.String, "applied, or [why not](review.md#rows-that-are-not-applied)."),
         **_RUN,
     },
     NOTES: {"note": Column(pl.String, "The note of the same row of the outcomes."), **_RUN},
