@@ -1,6 +1,7 @@
 """The pool against the references, as one model sees them. Searches are remembered."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -65,6 +66,17 @@ class OverlapCheck:
         """Some people's identities in `references`, and their image if they are strays."""
         image = self.first_image[people]
         return self.references.index.owner[image], np.where(self.strays[image], image, -1)
+
+    @cached_property
+    def individuals(self) -> Ints:
+        """For each reference image, the first that a waiver takes for the same person.
+
+        A stray may be a poor photo of its identity, but a folder that is mostly strays is nobody.
+        """
+        index, rows = self.references.index, np.arange(len(self.strays))
+        alone = self.strays & (2 * index.count(self.strays) > index.sizes)[index.owner]
+        first = np.minimum.reduceat(np.where(alone, len(rows), rows), index.starts[:-1])
+        return np.where(alone, rows, first[index.owner])
 
     def images_of(self, people: Ints) -> Ints:
         """Their rows in `references`."""

@@ -37,7 +37,7 @@ def privileges_of(
             excused[each.identity][POOL].append(each.match)
             excused[each.match][POOL].append(each.identity)
     for place, check in enumerate(checks, POOL + 1):
-        people, _ = check.who(np.arange(len(check.first_image)))
+        people = check.individuals[check.first_image]
         for (identity, image), person in verdicts.excused.items():
             if image < 0:
                 excused[identity][place] += np.flatnonzero(people == person).tolist()

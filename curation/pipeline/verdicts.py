@@ -79,7 +79,7 @@ class Waiver(NamedTuple):
     """-1 for the identity's centre."""
     reason: Reason
     match: int
-    """An identity, in the pool that the reason is `against`."""
+    """Another identity, or one of the references' `individuals`."""
     score: float
     threshold: float
 

@@ -40,7 +40,7 @@ def unwaived(
     if not len(places):
         return matches
     queries, columns, scores = target.gallery.all_pairs(vectors[places], limit)
-    people = check.references.index.owner[columns] if copy else check.who(columns)[0]
+    people = check.individuals[columns if copy else check.first_image[columns]]
     index, score, places = matches.index.copy(), matches.score.copy(), places[queries]
     index[places], score[places] = -1, np.nan
     for at in np.lexsort((columns, -scores)):

@@ -173,11 +173,12 @@ def no_overlap(files: RunTables, sources: CurrentData, references: CurrentData) 
     real = references.rows_of(references.items)
     if real.is_empty():
         return
-    people, real_centres = references.centres(_people(real, references))
+    real = _people(real, references)
+    _, real_centres = references.centres(real)
     settings, exceptions = files.settings, files.exceptions
-    owners: dict[str, list[str] | pl.Series] = {
-        "centre": [name.partition("\0")[0] for name in people],
-        "image": real.select(pl.concat_str(_IDENTITY, separator=": ")).to_series(),
+    owners = {
+        "centre": real.unique(_IDENTITY, maintain_order=True)["individual"],
+        "image": real["individual"],
     }
     waived: dict[tuple[str, bool], set[str]] = defaultdict(set)
     rows = sources.rows_of(files.manifest)
@@ -218,15 +219,21 @@ def no_overlap(files: RunTables, sources: CurrentData, references: CurrentData) 
 
 
 def _people(real: pl.DataFrame, references: CurrentData) -> pl.DataFrame:
-    """Each image that is unlike the rest of its identity becomes an identity."""
+    """Each image that is unlike the rest of its identity becomes an identity.
+
+    To a waiver, it is an `individual` of its own only where most of its identity's images are so.
+    """
     # In the order of a run's pool, on which a sample and any tie depend.
     first = pl.col("content_hash").min().over(_IDENTITY)
     real = real.sort(first, *_IDENTITY, "content_hash", "key")
     sizes = real.select(pl.struct(_IDENTITY).rle().struct.field("len")).to_series().to_numpy()
     vectors = references.vectors.select(real["row"].to_numpy())
     strays = pl.Series(find_strays(vectors, IdentityIndex.of_sizes(sizes.astype(np.int64))))
-    own = pl.when(strays).then(pl.format("{}\0{}", "identity", "key")).otherwise("identity")
-    return real.with_columns(identity=own).sort(_IMAGE)
+    real, stray = real.with_columns(stray=strays), pl.col("stray")
+    own = pl.when(stray).then(pl.format("{}\0{}", "identity", "key")).otherwise("identity")
+    within = pl.when(stray.mean().over(_IDENTITY) > 0.5).then(own).otherwise("identity")
+    individual = pl.format("{}: {}", "source", within)
+    return real.with_columns(identity=own, individual=individual).sort(_IMAGE)
 
 
 def _views(files: RunTables) -> list[tuple[str, pl.DataFrame]]:

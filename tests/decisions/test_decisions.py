@@ -6,6 +6,7 @@ import pytest
 
 import curation
 from curation.errors import InputError
+from curation.pipeline.overlap_check import OverlapCheck
 from curation.runs.mirror import private_files
 from curation.runs.privacy import with_withheld
 from curation.runs.record import save_record
@@ -203,3 +204,18 @@ def test_a_run_is_shared_without_its_notes_and_keeps_its_waivers(curate, decided
     assert not any("Real_" in pl.read_parquet(f).write_csv() for f in run.path.glob("*.parquet"))
     assert curation.verify(run).ok
     assert statuses(curate(pool, real, extend=str(run.path)), "identities")["alike"] == "selected"
+
+
+def test_a_note_does_not_waive_a_whole_folder_of_strangers(curate, decided, people, monkeypatch):
+    real = {age: np.array([people.person() for _ in range(12)]) for age in ("25", "26")}
+    pool = people.crowd(4)
+    pool["one"] = people.near(people.near(real["26"][0], 0.7), 0.9, 8)
+    pool["two"] = people.near(unit(real["25"][0] + real["25"][1]), 0.9, 8)
+    decisions = decided(*((name, "keep", {"note": "A look-alike"}) for name in ("one", "two")))
+    run = curate(pool, real, decisions=decisions)
+    assert run.decisions.collect()["outcome"].to_list() == ["applied", "blocked"]
+    assert curation.verify(run).ok
+
+    monkeypatch.setattr(OverlapCheck, "individuals", np.zeros(24, int))
+    [problem] = curation.verify(curate(pool, real, decisions=decisions)).broken["no_overlap"]
+    assert "two is near more real people" in problem

@@ -84,7 +84,8 @@ def waivers(pool: Pool, verdicts: Verdicts, context: Context) -> pl.DataFrame:
         if each.reason.against == "sources":
             match = names.row(each.match)
         else:
-            match = context.checks[0].references.identities["source"][each.match], None
+            real = context.checks[0].references
+            match = real.identities["source"][int(real.index.owner[each.match])], None
         found = each.reason.name.lower(), float(each.score), each.threshold
         rows.append((*names.row(each.identity), key if each.image >= 0 else None, *found, *match))
     schema = {name: each.dtype for name, each in list(TABLES[WAIVERS].items())[:-2]}

@@ -132,11 +132,10 @@ class Selection:
         identity, place, match, score = conflict
         reason, who = Reason.SELECTION_NEAR_IDENTITY, (np.array(match), np.array(-1))
         if place != POOL:
-            reason, who = (
-                Reason.SELECTION_NEAR_REFERENCE,
-                self.context.checks[place - 1].who(who[0]),
-            )
-        waiver = Waiver(identity, -1, reason, int(who[0]), score, obstacles.threshold)
+            check = self.context.checks[place - 1]
+            reason, who = Reason.SELECTION_NEAR_REFERENCE, check.who(who[0])
+            match = check.individuals[check.first_image[match]]
+        waiver = Waiver(identity, -1, reason, int(match), score, obstacles.threshold)
         if waive(waiver, self.pool, self.verdicts):
             return False
         pins = self._pins[self.index.starts[identity] : self.index.starts[identity + 1]]
