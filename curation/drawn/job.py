@@ -7,6 +7,7 @@ from filelock import FileLock
 from curation.config.recipe import Job
 from curation.config.settings import Dataset
 from curation.drawn.inputs import MODEL, draw_inputs
+from curation.errors import InputError
 from curation.files.atomic import private_folder
 from curation.files.guard import guard
 from curation.files.hashing import code_version
@@ -19,6 +20,9 @@ def with_drawn_inputs(job: Job) -> Job:
     folder, version = home / "inputs", home / "version"
     with FileLock(home / "lock"):
         if not (version.exists() and version.read_bytes() == code_version().encode()):
+            if folder.exists() and not version.exists():
+                raise InputError(f"The demo would replace {folder}. Choose another --cache.")
+            version.write_text("")
             shutil.rmtree(folder, ignore_errors=True)
             draw_inputs(folder)
             shutil.copy(MODEL, folder)

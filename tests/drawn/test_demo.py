@@ -24,3 +24,10 @@ def test_help_loads_nothing_heavy():
     code = "import sys, curation.cli as c; c.main(['--help']); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert loaded.isdisjoint({"numpy", "polars", "pyarrow", "torch", "prefect", "cv2"})
+
+
+def test_a_folder_of_the_users_in_the_cache_is_left_alone(cli, tmp_path):
+    (mine := tmp_path / "drawn/inputs/mine.txt").parent.mkdir(parents=True)
+    mine.touch()
+    status, _, message = cli("demo", "--cache", tmp_path, "--out", tmp_path / "run")
+    assert (status, "Choose another --cache" in message, mine.exists()) == (2, True, True)
