@@ -19,10 +19,11 @@ import polars as pl
 from PIL import Image
 
 from benchmarks import measure, papers_script
-from benchmarks.embedding import SHARED, write_models
+from benchmarks.embedding_inputs import SHARED, write_models
 
 PHOTOS = 10
-SEEDED = [f"--{name}=1" for name in ("identity-threshold", "overlap-threshold", "copy-threshold")]
+LIMITS = ("identity-threshold", "overlap-threshold", "copy-threshold", "max-stranger-similarity")
+SEEDED = [f"--{name}=1" for name in LIMITS]
 """With a seeded model every face matches every other."""
 
 
@@ -43,10 +44,8 @@ def embed_as_the_papers_do(model: Path, folder: Path, signed: bool) -> str:
     import onnxruntime
 
     graph = onnx.load(model)
-    weights = {each.name for each in graph.graph.initializer}
-    [data] = [each for each in graph.graph.input if each.name not in weights]
-    graph.graph.ClearField("input")
-    graph.graph.input.append(data)
+    del graph.graph.input[1:]  # Old exports list their weights as inputs.
+    [data] = graph.graph.input
     session = onnxruntime.InferenceSession(
         graph.SerializeToString(), providers=["CPUExecutionProvider"]
     )
@@ -83,7 +82,8 @@ def main(*, identities: int = 60, images: int = 30, model: Path | None = None) -
         papers_script.curate(*tables, str(folder / "papers.parquet"), budget)
         baseline, theirs = time.perf_counter() - started, pl.read_parquet(folder / "papers.parquet")
         print(f"the papers' script: {baseline:.0f} s, {theirs['identity'].n_unique()} identities")
-        for more in ([], ["--candidates", images * 3 // 10]):
+        fewer, exact = ["--candidates", images * 3 // 10], ["--precision", "fp32"]
+        for more in ([], exact, fewer):
             shutil.rmtree(folder / "store", ignore_errors=True)
             places = [
                 "--reference",

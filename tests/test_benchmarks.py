@@ -83,6 +83,11 @@ def test_a_benchmark_runs_on_real_faces(command, expected, shared, tmp_path):
     assert expected in benchmark(command, tmp_path)
 
 
+def test_the_whole_job_keeps_the_identities_that_the_papers_script_keeps(shared, sface, tmp_path):
+    output = benchmark(f"whole_job --identities 8 --images 20 --model {sface}", tmp_path)
+    assert output.count("7 identities, 0 not as the script's") == 3
+
+
 def benchmark(command, folder):
     variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     arguments = [sys.executable, "-m", *f"benchmarks.{command}".split()]
