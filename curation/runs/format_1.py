@@ -30,7 +30,7 @@ def files(present: Iterable[str], record: RunRecord) -> set[str]:
 def with_later_columns(table: pl.LazyFrame, name: str) -> pl.LazyFrame:
     """They are null."""
     present = table.collect_schema()
-    later = {column: each.dtype for column, each in TABLES[name].items() if column not in present}
+    later = {column: dtype for column, dtype in TABLES[name].items() if column not in present}
     return table.with_columns(pl.lit(None, dtype).alias(column) for column, dtype in later.items())
 
 

@@ -120,7 +120,7 @@ class Run:
     def _decided(self, name: str) -> pl.LazyFrame:
         if self.record.get("decisions"):
             return self.table(name)
-        return pl.LazyFrame(schema={column: each.dtype for column, each in TABLES[name].items()})
+        return pl.LazyFrame(schema=TABLES[name])
 
     def named(self, name: str) -> pl.LazyFrame:
         """`images` or `identities`, with the names of the real people that were matched."""

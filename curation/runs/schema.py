@@ -1,13 +1,14 @@
-"""The columns of a run's Parquet files. The writers and the docs' check both read this."""
+"""The columns of a run's Parquet files. docs/outputs.md says what each means."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 import pyarrow.parquet as pq
 
 from curation.algorithms.allocation import shortfall
+
+Columns = dict[str, type[pl.DataType]]
 
 FORMAT_VERSION = 2
 MATCHES = "reference_matches"
@@ -21,120 +22,97 @@ RECORDED_FROM = 0.3
 """Matches are recorded from here up, so that other thresholds need no new search."""
 
 
-class Column(NamedTuple):
-    dtype: type[pl.DataType]
-    description: str
+_RUN: Columns = {"run_id": pl.String, "format_version": pl.Int32}
+_IDENTITY: Columns = {"source": pl.String, "identity": pl.String}
+_IMAGE: Columns = {**_IDENTITY, "key": pl.String}
+_VERDICT: Columns = {
+    "status": pl.String,
+    "reason": pl.String,
+    "score": pl.Float32,
+    "threshold": pl.Float32,
+    "matched_source": pl.String,
+    "matched_identity": pl.String,
+    "decision": pl.String,
+    "overruled": pl.String,
+}
 
-
-_RUN = {
-    "run_id": Column(pl.String, "Names the content and settings that gave this result."),
-    "format_version": Column(pl.Int32, "The version of this schema."),
-}
-_IDENTITY = {
-    "source": Column(pl.String, "The source's name."),
-    "identity": Column(pl.String, "The folder under the source's root, or the class label."),
-}
-_IMAGE = {
-    **_IDENTITY,
-    "key": Column(pl.String, "The path under the source's root, or the record key."),
-}
-_HASH = Column(pl.String, "XXH3-128 of the image file, or of an imported vector.")
-_KEY_IF_IMAGE = Column(pl.String, "The image, or null on the row of a whole identity.")
-_ETHNICITY = Column(pl.String, "asian, black, indian, white, other, or null.")
-_GENDER = Column(pl.String, "female, male, or null.")
-_VERDICT = {
-    "status": Column(pl.String, "What became of it."),
-    "reason": Column(pl.String, "The check behind the status."),
-    "score": Column(pl.Float32, "The value that failed the check."),
-    "threshold": Column(pl.Float32, "The limit that the score was held to, less any margin."),
-    "matched_source": Column(pl.String, "The source or reference of what it was too near."),
-    "matched_identity": Column(
-        pl.String, "The identity that it was too near, unless that is real."
-    ),
-    "decision": Column(pl.String, "keep, drop, merge or move, where a person decided so."),
-    "overruled": Column(pl.String, "The reason that a decision or `--extend` set aside."),
-}
-_NEAREST_REFERENCE = Column(pl.Float32, "Similarity to the nearest reference centre, if over 0.3.")
-
-TABLES = {
+TABLES: dict[str, Columns] = {
     "manifest": {
         **_IMAGE,
-        "label": Column(pl.Int32, "The class, from 0 to C-1 without gaps."),
-        "ethnicity": _ETHNICITY,
-        "gender": _GENDER,
-        "content_hash": _HASH,
-        "centre_similarity": Column(pl.Float32, "Similarity to the centre of its clean images."),
-        "repeat": Column(pl.Boolean, "True on the extra copies of a central image."),
+        "label": pl.Int32,
+        "ethnicity": pl.String,
+        "gender": pl.String,
+        "content_hash": pl.String,
+        "centre_similarity": pl.Float32,
+        "repeat": pl.Boolean,
         **_RUN,
     },
     "images": {
         **_IMAGE,
         **_VERDICT,
-        "matched_key": Column(pl.String, "The image that it repeats."),
-        "moved_from": Column(pl.String, "Its identity in the source, if it was merged or moved."),
-        "copy_checked": Column(pl.Boolean, "Whether it was compared with every reference image."),
-        "identity_similarity": Column(pl.Float32, "Similarity to the rest of its identity."),
-        "reference_similarity": _NEAREST_REFERENCE,
-        "content_hash": _HASH,
+        "matched_key": pl.String,
+        "moved_from": pl.String,
+        "copy_checked": pl.Boolean,
+        "identity_similarity": pl.Float32,
+        "reference_similarity": pl.Float32,
+        "content_hash": pl.String,
         **_RUN,
     },
     "identities": {
         **_IDENTITY,
         **_VERDICT,
-        "label": Column(pl.Int32, "Its class in the manifest, if it is there."),
-        "images": Column(pl.Int32, "Its input images."),
-        "clean_images": Column(pl.Int32, "Those that passed every check of single images."),
-        "selected_images": Column(pl.Int32, "Its distinct images in the manifest."),
-        "consistency": Column(
-            pl.Float32, "The share of its input images that are over 0.3 against their centre."
-        ),
-        "variety": Column(pl.Float32, "One less the mean similarity of two of its input images."),
-        "reference_similarity": _NEAREST_REFERENCE,
-        "ethnicity": _ETHNICITY,
-        "ethnicity_fine": Column(pl.String, "The label before it was folded into a group."),
-        "ethnicity_confidence": Column(pl.Float32, "A model's probability for the group."),
-        "ethnicity_origin": Column(pl.String, "supplied, or model: and the model's name."),
-        "ethnicity_probabilities": Column(pl.String, "JSON: a model's probability for each label."),
-        "gender": _GENDER,
-        "gender_origin": Column(pl.String, "As ethnicity_origin."),
+        "label": pl.Int32,
+        "images": pl.Int32,
+        "clean_images": pl.Int32,
+        "selected_images": pl.Int32,
+        "consistency": pl.Float32,
+        "variety": pl.Float32,
+        "reference_similarity": pl.Float32,
+        "ethnicity": pl.String,
+        "ethnicity_fine": pl.String,
+        "ethnicity_confidence": pl.Float32,
+        "ethnicity_origin": pl.String,
+        "ethnicity_probabilities": pl.String,
+        "gender": pl.String,
+        "gender_origin": pl.String,
         **_RUN,
     },
     MATCHES: {
         **_IDENTITY,
-        "key": _KEY_IF_IMAGE,
-        "matched_source": Column(pl.String, "The reference."),
-        "matched_identity": Column(pl.String, "The real person's folder or label there."),
-        "matched_key": Column(pl.String, "The image nearly copied, or that stood for a person."),
+        "key": pl.String,
+        "matched_source": pl.String,
+        "matched_identity": pl.String,
+        "matched_key": pl.String,
         **_RUN,
     },
     OUTCOMES: {
         **_IDENTITY,
-        "key": _KEY_IF_IMAGE,
-        "action": Column(pl.String, "keep, drop, merge or move."),
-        "target": Column(pl.String, "The identity to merge or move into."),
-        "content_hash": _HASH,
-        "note": Column(pl.String, "`withheld` where there is a note."),
-        "outcome": Column(pl.String, "applied, or [why not](review.md#rows-that-are-not-applied)."),
+        "key": pl.String,
+        "action": pl.String,
+        "target": pl.String,
+        "content_hash": pl.String,
+        "note": pl.String,
+        "outcome": pl.String,
         **_RUN,
     },
-    NOTES: {"note": Column(pl.String, "The note of the same row of the outcomes."), **_RUN},
+    NOTES: {"note": pl.String, **_RUN},
     WAIVERS: {
         **_IDENTITY,
-        "key": _KEY_IF_IMAGE,
-        "reason": Column(pl.String, "The check that was waived."),
+        "key": pl.String,
+        "reason": pl.String,
         **{n: _VERDICT[n] for n in ("score", "threshold", "matched_source", "matched_identity")},
         **_RUN,
     },
     EXTENDED: {
         **_IMAGE,
-        "content_hash": _HASH,
-        "reason": Column(pl.String, "In that run: selected, held_out or copy_of_reference."),
-        "label": Column(pl.Int32, "Its identity's class in that run's manifest, if it was there."),
-        "image_overruled": Column(pl.Boolean, "Whether only a decision kept the image."),
-        "identity_overruled": Column(pl.Boolean, "Whether only a decision kept its identity."),
+        "content_hash": pl.String,
+        "reason": pl.String,
+        "label": pl.Int32,
+        "image_overruled": pl.Boolean,
+        "identity_overruled": pl.Boolean,
         **_RUN,
     },
-    "shortfall": {name: Column(*declared) for name, declared in shortfall.COLUMNS.items()} | _RUN,
+    "shortfall": shortfall.COLUMNS | _RUN,
 }
 
 
@@ -146,8 +124,7 @@ def write_table(
     attributes: Iterable[str] = (),
 ) -> None:
     """Write `name`.parquet with exactly the declared columns and types, then the `attributes`."""
-    columns = {column: declared.dtype for column, declared in TABLES[name].items()}
-    columns |= dict.fromkeys(attributes, pl.String)
+    columns = TABLES[name] | dict.fromkeys(attributes, pl.String)
     plain = pl.CompatLevel.oldest()
     schema = pl.DataFrame(schema=columns).to_arrow(compat_level=plain).schema
     path = folder / f"{name}.parquet"

@@ -34,7 +34,7 @@ def test_the_columns_are_the_schemas(table):
     shared, title = types("Shared columns"), f"{table}.parquet"
     listed = names("".join(re.findall(r"\bHas\s[^.:]*", section(title))))
     described = {name: shared[name] for name in (*listed, "run_id", "format_version")}
-    assert described | types(title) == {n: str(each.dtype) for n, each in TABLES[table].items()}
+    assert described | types(title) == {n: str(dtype) for n, dtype in TABLES[table].items()}
 
 
 def test_every_reason_is_listed():
@@ -64,7 +64,7 @@ def test_every_key_of_the_record_is_described(planted):
 def test_the_files_are_plain_and_sorted_as_the_page_says(planted, table):
     path = planted.run.path / f"{table}.parquet"
     file, found = pq.ParquetFile(path), pl.read_parquet(path)
-    assert dict(found.schema) == {name: each.dtype for name, each in TABLES[table].items()}
+    assert dict(found.schema) == TABLES[table]
     assert {each.physical_type for each in file.schema} <= {
         "BYTE_ARRAY",
         "INT32",

@@ -6,25 +6,19 @@ import polars as pl
 from curation.algorithms.allocation.rules import NUDGE, Rules
 from curation.arrays import Ints, Mask
 
-COLUMNS = {
-    "group": (pl.String, "A balanced group."),
-    "share": (pl.Float64, "Its share of the budget."),
-    "input_identities": (
-        pl.Int64,
-        "Its identities in the sources, with its share of any dropped before they were labelled.",
-    ),
-    "usable_identities": (pl.Int64, "Those that passed every check."),
-    "identity_yield": (pl.Float64, "Usable identities for each input identity."),
-    "selected_identities": (pl.Int64, "Its identities in the manifest."),
-    "selected_images": (pl.Int64, "Its rows in the manifest."),
-    "limiting": (pl.Boolean, "True if it is the scarcest group, and holds the others down."),
-    "generate_to_level": (
-        pl.Int64,
-        "The identities to generate for it to draw level with the most plentiful.",
-    ),
-    "images_short": (pl.Int64, "How many rows that is below its share of the budget."),
-    "identities_short": (pl.Int64, "The usable identities that it lacks for a full, balanced set."),
-    "identities_to_generate": (pl.Int64, "How many to generate to get those, at the yield seen."),
+COLUMNS: dict[str, type[pl.DataType]] = {
+    "group": pl.String,
+    "share": pl.Float64,
+    "input_identities": pl.Int64,
+    "usable_identities": pl.Int64,
+    "identity_yield": pl.Float64,
+    "selected_identities": pl.Int64,
+    "selected_images": pl.Int64,
+    "limiting": pl.Boolean,
+    "generate_to_level": pl.Int64,
+    "images_short": pl.Int64,
+    "identities_short": pl.Int64,
+    "identities_to_generate": pl.Int64,
 }
 """Each column's type and meaning."""
 
@@ -76,4 +70,4 @@ def shortfall(
             np.ceil(short * given / have - NUDGE),
         ]
     table = pl.DataFrame(dict(zip(COLUMNS, values, strict=True))).fill_nan(None)
-    return table.select(pl.col(name).cast(dtype) for name, (dtype, _) in COLUMNS.items())
+    return table.select(pl.col(name).cast(dtype) for name, dtype in COLUMNS.items())

@@ -88,7 +88,7 @@ def waivers(pool: Pool, verdicts: Verdicts, context: Context) -> pl.DataFrame:
             match = real.identities["source"][int(real.index.owner[each.match])], None
         found = each.reason.name.lower(), float(each.score), each.threshold
         rows.append((*names.row(each.identity), key if each.image >= 0 else None, *found, *match))
-    schema = {name: each.dtype for name, each in list(TABLES[WAIVERS].items())[:-2]}
+    schema = dict(list(TABLES[WAIVERS].items())[:-2])
     return pl.DataFrame(rows, schema, orient="row").sort(pl.all())
 
 
