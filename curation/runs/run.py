@@ -34,6 +34,8 @@ class Run:
     url: Url | None = None
     located: Mapping[str, str] = field(default_factory=dict)
     """Where the user says that some of its inputs are, by their names."""
+    cache: Path | None = None
+    """Where the user says that its store is."""
 
     @classmethod
     def open(cls, run: "Run | str | Place", locate: Locate = ()) -> Self:
@@ -50,8 +52,10 @@ class Run:
     @classmethod
     def unchecked(cls, run: "Run | str | Place", locate: Locate = ()) -> Self:
         """A `Run` is read again, and keeps what it was told to `locate`."""
-        place, earlier = (
-            (run.location, run.located) if isinstance(run, Run) else (as_place(run), {})
+        place, earlier, cache = (
+            (run.location, run.located, run.cache)
+            if isinstance(run, Run)
+            else (as_place(run), {}, None)
         )
         url = followed(place) if isinstance(place, Url) else None
         path = mirrored(url) if url else real_path(str(place))
@@ -60,7 +64,8 @@ class Run:
         except OSError:
             data = None
         record = parse_record(data, path)
-        opened = cls(path, record, url, {**earlier, **located_paths(locate, input_names(record))})
+        located = {**earlier, **located_paths(locate, input_names(record))}
+        opened = cls(path, record, url, located, cache)
         hold(path, opened)
         return opened
 
@@ -165,8 +170,8 @@ class Run:
             for name in FILE_SETTINGS
             if recorded.get(name)
         }
-        if recorded["cache"]:
-            now["cache"] = self.whereabouts.of_store(recorded["cache"])
+        if self.cache or recorded["cache"]:
+            now["cache"] = self.cache or self.whereabouts.of_store(recorded["cache"])
         return Settings.model_validate(recorded | now)
 
     @property

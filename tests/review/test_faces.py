@@ -75,6 +75,20 @@ def test_a_source_that_moved_into_a_zip_and_a_preview_show_the_right_faces(drawn
     assert "<figure" in unseen and not pictures_in(unseen) and "leak" not in unseen
 
 
+def test_cache_points_the_site_at_a_store_that_has_moved(drawn, tmp_path):
+    store = drawn.run.settings.cache_folder
+    moved = store.rename(tmp_path / "moved")
+    command = [sys.executable, "-m", "curation", "review", drawn.run.path, "--cache", moved]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().split()[1]
+            page = httpx.get(f"{address}images?q=stranger", timeout=60).text
+        finally:
+            server.kill()
+            moved.rename(store)
+    assert among(drawn.source / "id3/stranger.png", pictures_in(page))
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
 def test_by_keyboard_in_a_browser_and_through_a_kill(drawn, tmp_path):
     from playwright.sync_api import expect, sync_playwright
